@@ -1,14 +1,46 @@
 //! Messages in, a stream of deltas out.
 
+mod calls;
 mod error;
+mod http;
 mod message;
+mod provider;
+mod quirks;
+mod script;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use error::{Error, ErrorKind};
+pub use http::{Http, tls_config};
 pub use message::{Blob, Message, Part, Reply, ToolCall, ToolResult};
+pub use script::Recorder;
+
+/// The model that `settings` name: a script, whose path is relative to `dir`, or one on a server.
+///
+/// This uses no network, and a missing key is an error only at the first request.
+pub fn open(
+    settings: &Settings,
+    dir: &Path,
+    env: &BTreeMap<String, String>,
+    http: &Http,
+) -> Result<Arc<dyn Model>, Error> {
+    match settings.name.strip_prefix("script/").filter(|_| settings.base_url.is_none()) {
+        Some(file) => Ok(Arc::new(script::Script::load(dir.join(file), settings.context)?)),
+        None => Err(Error::new(ErrorKind::Config, format!("{} cannot be served yet", settings.name))),
+    }
+}
+
+/// The variables that hold providers' keys, which child processes must not inherit.
+pub fn key_variables() -> impl Iterator<Item = &'static str> {
+    provider::PROVIDERS.iter().map(|provider| provider.key_variable)
+}
 
 /// Anything that answers a conversation.
 pub trait Model: Send + Sync {
