@@ -18,7 +18,7 @@ export function runCommand([program, ...args], { cwd, env, stdin, patience = PAT
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {
       child.kill("SIGKILL");
-      reject(new Error(`${program} did not end; its stderr:\n${output.stderr}`));
+      reject(Object.assign(new Error(`${program} did not end; its stderr:\n${output.stderr}`), output));
     }, patience);
     child.on("error", reject).on("close", (status, signal) => {
       clearTimeout(timer);

@@ -1,4 +1,4 @@
-// Checks what an agent sends against ACP's published JSON Schema. Each frame is held to its own method's
+// Checks frames against ACP's published JSON Schema. Each frame is held to its own method's
 // entry, since the schema's root accepts nearly anything.
 import { createRequire } from "node:module";
 import Ajv from "ajv/dist/2020.js";
@@ -20,6 +20,13 @@ const extensions = {
     "x-side": "client",
     ...object({ sessionId: string, function: string, input: object({ hook_event_name: string }) }),
   },
+  MmFunctionResponse: { "x-method": "_mm/function", "x-side": "client", ...object({ value: {} }) },
+  MmHookResponse: { "x-method": "_mm/hook", "x-side": "client", type: "object" },
+  SteeringRequest: {
+    "x-method": "_session/steering",
+    "x-side": "agent",
+    ...object({ sessionId: string, prompt: $defs.PromptRequest.properties.prompt }),
+  },
   SteeringResponse: {
     "x-method": "_session/steering",
     "x-side": "agent",
@@ -32,8 +39,10 @@ const ajv = new Ajv({ strict: false, validateFormats: false, inlineRefs: false }
 ajv.addSchema({ $id: "acp", $defs: definitions });
 
 /** The name of the definition for one `shape` (Request, Response or Notification) of a method. */
-function definitionOf(method, shape) {
-  const wrongSide = shape === "Response" ? "client" : "agent";
+function definitionOf(method, shape, sender) {
+  // x-side is the side that serves the method: it sends the response, and never the request.
+  const receiver = sender === "agent" ? "client" : "agent";
+  const wrongSide = shape === "Response" ? receiver : sender;
   return Object.keys(definitions).find((name) => {
     const definition = definitions[name];
     return name.endsWith(shape) && definition["x-method"] === method && definition["x-side"] !== wrongSide;
@@ -45,22 +54,28 @@ function faultAgainst(name, value) {
   return validate(value) ? undefined : ajv.errorsText(validate.errors, { dataVar: name });
 }
 
-/** Follows one connection, since a response is judged by the request that it answers. */
+/** Follows one side of one connection, since a response is judged by the request that it answers. */
 export class FrameChecker {
   #methodsById = new Map();
+  #sender;
 
-  /** Notes a frame that the client sent. */
+  /** `sender` is the side whose frames are judged: "agent" or "client". */
+  constructor(sender = "agent") {
+    this.#sender = sender;
+  }
+
+  /** Notes a frame that was sent to that side. */
   sent(frame) {
     if (frame?.method !== undefined && frame.id !== undefined) this.#methodsById.set(frame.id, frame.method);
   }
 
-  /** What is wrong with a frame from the agent, or undefined if nothing is. */
+  /** What is wrong with a frame from that side, or undefined if nothing is. */
   faultIn(frame) {
     if (frame?.jsonrpc !== "2.0") return 'jsonrpc must be "2.0"';
     if ("method" in frame) {
       const shape = "id" in frame ? "Request" : "Notification";
-      const name = definitionOf(frame.method, shape);
-      return name ? faultAgainst(name, frame.params) : `an agent has no ${shape} ${frame.method}`;
+      const name = definitionOf(frame.method, shape, this.#sender);
+      return name ? faultAgainst(name, frame.params) : `the ${this.#sender} has no ${shape} ${frame.method}`;
     }
     if (!("id" in frame)) return "a response needs an id";
     if ("result" in frame === "error" in frame) return "a response needs either a result or an error";
@@ -70,8 +85,8 @@ export class FrameChecker {
     // An error may answer a frame too broken to have been noted.
     if ("error" in frame) return faultAgainst("Error", frame.error);
     if (method === undefined) return `no open request has the id ${JSON.stringify(frame.id)}`;
-    const name = definitionOf(method, "Response");
-    return name ? faultAgainst(name, frame.result) : `an agent has no Response ${method}`;
+    const name = definitionOf(method, "Response", this.#sender);
+    return name ? faultAgainst(name, frame.result) : `the ${this.#sender} has no Response ${method}`;
   }
 }
 

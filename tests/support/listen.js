@@ -1,0 +1,30 @@
+// Starts `mm -acp -listen` on a free loopback port.
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { mmBin, until } from "./scratch.js";
+
+/** Serves the folder's `agent.yaml` until `stop` is called or the folder is removed. */
+export async function listen(folder, { env } = {}) {
+  const token = randomUUID();
+  const child = spawn(mmBin(), ["-acp", "-listen", "127.0.0.1:0", "-config", "agent.yaml"], {
+    cwd: folder.dir,
+    env: { ...folder.env, ...env, MM_TOKEN: token },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  let stderr = "";
+  let ended = false;
+  child.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
+  child.on("error", (error) => (stderr += error.message));
+  const exited = new Promise((resolve) => child.on("close", resolve)).then(() => (ended = true));
+  const stop = () => {
+    child.kill("SIGKILL");
+    return exited;
+  };
+  folder.defer(stop);
+
+  const url = await until(() => {
+    if (ended) throw new Error(`mm did not listen: ${stderr}`);
+    return /listening on (ws:\/\/\S+\/acp)/.exec(stderr)?.[1];
+  }, "mm to listen");
+  return { url, token, stop };
+}
