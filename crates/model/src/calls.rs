@@ -1,5 +1,7 @@
 //! Tool calls, put together from whatever pieces a server sends and judged once the stream ends.
 
+use std::borrow::Cow;
+
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
@@ -31,7 +33,8 @@ struct Draft {
 
 impl Draft {
     fn is_whole(&self) -> bool {
-        self.arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
+        self.arguments.trim_end().ends_with('}')
+            && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
     }
 
     /// Whether `next`, which has this call's index or none, starts another call.
@@ -40,7 +43,9 @@ impl Draft {
             // Some servers give each piece an id of its own.
             return !next.name.is_empty() || self.is_whole();
         }
-        if next.name.is_empty() || self.name.is_empty() {
+        // A name may come in pieces too. A server that gave this call an id would give the next one too.
+        let may_be_more_name = !self.id.is_empty() && self.arguments.is_empty();
+        if next.name.is_empty() || self.name.is_empty() || may_be_more_name {
             return false;
         }
         // Some servers repeat the name in each piece.
@@ -49,6 +54,10 @@ impl Draft {
 }
 
 impl Calls {
+    pub fn is_empty(&self) -> bool {
+        self.drafts.is_empty()
+    }
+
     /// Takes a piece, and returns the position of the call that it belongs to.
     pub fn add(&mut self, fragment: &Fragment) -> usize {
         let position = self.owner(fragment).unwrap_or_else(|| {
@@ -59,7 +68,7 @@ impl Calls {
         if draft.id.is_empty() {
             draft.id.push_str(fragment.id);
         }
-        if draft.name.is_empty() {
+        if draft.name != fragment.name {
             draft.name.push_str(fragment.name);
         }
         draft.arguments.push_str(fragment.arguments);
@@ -69,7 +78,8 @@ impl Calls {
     fn owner(&self, fragment: &Fragment) -> Option<usize> {
         let in_place = |draft: &Draft| fragment.index.is_none() || draft.index == fragment.index;
         let same_id = |draft: &Draft| {
-            draft.id == fragment.id && (fragment.name.is_empty() || draft.name.is_empty() || draft.name == fragment.name)
+            draft.id == fragment.id
+                && (fragment.name.is_empty() || draft.name.is_empty() || draft.name == fragment.name)
         };
         if !fragment.id.is_empty()
             && let Some(position) = self.drafts.iter().rposition(|draft| in_place(draft) && same_id(draft))
@@ -94,6 +104,15 @@ impl Calls {
             calls.push(judge(if usable { id } else { ToolCall::new_id() }, name, &arguments, cut_off));
         }
         calls
+    }
+}
+
+/// Arguments as text, from a server that may have sent them as an object.
+pub fn arguments_text(arguments: &Value) -> Cow<'_, str> {
+    match arguments {
+        Value::Null => "".into(),
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
     }
 }
 

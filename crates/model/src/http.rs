@@ -70,7 +70,8 @@ impl Http {
             // The value may hold a password, so the error names only the variable.
             let proxy = Proxy::all(url).map_err(|_| config(format!("{variable} is not a URL")))?;
             let exceptions = self.first_set(&["no_proxy", "NO_PROXY"]);
-            builder = builder.proxy(proxy.no_proxy(exceptions.and_then(|(_, list)| NoProxy::from_string(list))));
+            builder =
+                builder.proxy(proxy.no_proxy(exceptions.and_then(|(_, list)| NoProxy::from_string(list))));
         }
         builder.build().map_err(|cause| config(format!("cannot set up HTTP: {cause}")))
     }
@@ -78,8 +79,12 @@ impl Http {
     fn proxy(&self, route: Route) -> Option<(&'static str, &str)> {
         match route {
             Route { loopback: true, .. } => None,
-            Route { secure: true, .. } => self.first_set(&["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]),
-            Route { secure: false, .. } => self.first_set(&["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"]),
+            Route { secure: true, .. } => {
+                self.first_set(&["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"])
+            }
+            Route { secure: false, .. } => {
+                self.first_set(&["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"])
+            }
         }
     }
 
@@ -91,7 +96,9 @@ impl Http {
 /// TLS with the ring provider and the system's roots, and no ALPN.
 pub fn tls_config() -> Result<ClientConfig, Error> {
     let builder = ring()?.with_platform_verifier().map_err(|cause| {
-        config(format!("cannot load the system's TLS roots: {cause}; install ca-certificates or set SSL_CERT_FILE"))
+        config(format!(
+            "cannot load the system's TLS roots: {cause}; install ca-certificates or set SSL_CERT_FILE"
+        ))
     })?;
     Ok(builder.with_no_client_auth())
 }
@@ -101,6 +108,7 @@ pub(crate) fn variable<'a>(env: &'a BTreeMap<String, String>, name: &str) -> Opt
     env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
 fn ring() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
     ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
@@ -109,7 +117,8 @@ fn ring() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
 
 fn same_origin() -> Policy {
     Policy::custom(|attempt| {
-        let at_home = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        let at_home =
+            attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
         if at_home && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
     })
 }

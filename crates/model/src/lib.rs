@@ -1,11 +1,11 @@
 //! Messages in, a stream of deltas out.
 
+mod api;
 mod calls;
 mod error;
 mod http;
 mod message;
-mod provider;
-mod quirks;
+mod remote;
 mod script;
 mod text;
 
@@ -33,13 +33,13 @@ pub fn open(
 ) -> Result<Arc<dyn Model>, Error> {
     match settings.name.strip_prefix("script/").filter(|_| settings.base_url.is_none()) {
         Some(file) => Ok(Arc::new(script::Script::load(dir.join(file), settings.context)?)),
-        None => Err(Error::new(ErrorKind::Config, format!("{} cannot be served yet", settings.name))),
+        None => Ok(Arc::new(remote::Remote::new(settings, env, http)?)),
     }
 }
 
 /// The variables that hold providers' keys, which child processes must not inherit.
 pub fn key_variables() -> impl Iterator<Item = &'static str> {
-    provider::PROVIDERS.iter().map(|provider| provider.key_variable)
+    remote::provider::PROVIDERS.iter().map(|provider| provider.key_variable)
 }
 
 /// Anything that answers a conversation.

@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 use async_stream::try_stream;
 use futures::stream::BoxStream;
-use serde_json::Value;
 use tokio::task::coop::consume_budget;
 use tokio::time::sleep;
 
@@ -69,7 +68,8 @@ impl Script {
             None => "has run out of replies".to_owned(),
         };
         let asked = input(request.messages);
-        let message = format!("script {} {cause}; it was asked: {}", self.path.display(), excerpt(&asked, 2000));
+        let message =
+            format!("script {} {cause}; it was asked: {}", self.path.display(), excerpt(&asked, 2000));
         Error::new(ErrorKind::Script, message)
     }
 }
@@ -107,7 +107,11 @@ fn read(path: &Path) -> Result<String, String> {
     let mut yaml = String::new();
     let file = File::open(path).map_err(|cause| cause.to_string())?;
     file.take(SIZE_LIMIT as u64 + 1).read_to_string(&mut yaml).map_err(|cause| cause.to_string())?;
-    if yaml.len() > SIZE_LIMIT { Err(format!("is over the limit of {} MiB", SIZE_LIMIT >> 20)) } else { Ok(yaml) }
+    if yaml.len() > SIZE_LIMIT {
+        Err(format!("is over the limit of {} MiB", SIZE_LIMIT >> 20))
+    } else {
+        Ok(yaml)
+    }
 }
 
 async fn wait(pause: Option<Pause>) {
@@ -119,11 +123,12 @@ async fn wait(pause: Option<Pause>) {
 /// What the model is to answer: the last user message, or the results of the last calls.
 fn input(messages: &[Message]) -> String {
     let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
-    let texts = messages[last_reply.map_or(0, |position| position + 1)..].iter().map(|message| match message {
-        Message::User(parts) => Part::join(parts),
-        Message::Tool(result) => Part::join(&result.content),
-        Message::Assistant(reply) => reply.text.clone(),
-    });
+    let texts =
+        messages[last_reply.map_or(0, |position| position + 1)..].iter().map(|message| match message {
+            Message::User(parts) => Part::join(parts),
+            Message::Tool(result) => Part::join(&result.content),
+            Message::Assistant(reply) => reply.text.clone(),
+        });
     texts.collect::<Vec<_>>().join("\n")
 }
 
@@ -137,7 +142,9 @@ fn prompts<'a>(request: &Request<'a>) -> impl Iterator<Item = String> + use<'a> 
 /// Tells one conversation from another by its system prompt, first message and tools.
 fn conversation_label(request: &Request) -> String {
     let opening = prompts(request).next().unwrap_or_default();
-    fingerprint([request.system, &opening].into_iter().chain(request.tools.iter().map(|tool| tool.name.as_str())))
+    fingerprint(
+        [request.system, &opening].into_iter().chain(request.tools.iter().map(|tool| tool.name.as_str())),
+    )
 }
 
 fn echo(part: Echo, request: &Request) -> String {
@@ -159,8 +166,5 @@ fn error(failure: &Failure) -> Error {
 
 fn tool_call(call: &Call, index: usize, request: &Request) -> ToolCall {
     let id = fingerprint([format!("{} {index}", request.messages.len()).as_str()]);
-    match &call.arguments {
-        Value::String(raw) => calls::judge(id, call.name.clone(), raw, false),
-        value => calls::judge(id, call.name.clone(), &value.to_string(), false),
-    }
+    calls::judge(id, call.name.clone(), &calls::arguments_text(&call.arguments), false)
 }

@@ -84,7 +84,9 @@ static REMEDIES: [Remedy; 10] = [
     lasting(&["encrypted content is not supported"], |quirks| quirks.asks_encrypted_reasoning = false),
     lasting(&["tool call id", "tool_calls[0].id"], |quirks| quirks.call_ids = CallIds::Nine),
     lasting(&["missing a thought_signature"], |quirks| quirks.wants_signed_calls = true),
-    lasting(&["must be passed back", "missing `reasoning_content`"], |quirks| quirks.reasoning = Reasoning::Always),
+    lasting(&["must be passed back", "missing `reasoning_content`"], |quirks| {
+        quirks.reasoning = Reasoning::Always
+    }),
     // Signed reasoning is bound to an account, and by some models to all that came before it.
     passing(&["signature", "thinking", "reasoning", "encrypted", "different conversation"], |quirks| {
         quirks.takes_replay = false;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use url::Url;
 
+use crate::api::quirks::{CallIds, Quirks, Reasoning};
 use crate::http::variable;
-use crate::quirks::{CallIds, Quirks, Reasoning};
 use crate::{Api, Error, ErrorKind, Settings};
 
 /// A row of the table.
@@ -55,7 +55,12 @@ pub static PROVIDERS: [Provider; 11] = [
         ..hosted("groq", "https://api.groq.com/openai/v1", ["GROQ_BASE_URL", "GROQ_API_KEY"])
     },
     Provider {
-        quirks: Quirks { call_ids: CallIds::Nine, asks_usage: false, reasoning: Reasoning::Never, ..Quirks::USUAL },
+        quirks: Quirks {
+            call_ids: CallIds::Nine,
+            asks_usage: false,
+            reasoning: Reasoning::Never,
+            ..Quirks::USUAL
+        },
         ..hosted("mistral", "https://api.mistral.ai/v1", ["MISTRAL_BASE_URL", "MISTRAL_API_KEY"])
     },
     Provider {
@@ -93,6 +98,8 @@ pub struct Endpoint {
     /// The model, as the server knows it.
     pub model: String,
     pub key: Option<String>,
+    /// The setting or variable that the key is read from.
+    pub key_source: &'static str,
     pub quirks: Quirks,
 }
 
@@ -110,13 +117,34 @@ impl Endpoint {
             return Err(config(format!("the model name {:?} names no model", settings.name)));
         }
         let key = own_key.or_else(|| variable(env, provider?.key_variable)).map(str::to_owned);
+        let key_source =
+            provider.filter(|_| own_key.is_none()).map_or("api_key", |provider| provider.key_variable);
         let known = provider.or_else(|| PROVIDERS.iter().find(|provider| provider.serves(&base)));
         let api = settings.api.or(provider.map(|provider| provider.api)).unwrap_or(Api::Chat);
         let mut quirks = known.map_or(Quirks::USUAL, |provider| provider.quirks);
         if api != Api::Chat && quirks.call_ids == CallIds::Any {
             quirks.call_ids = CallIds::Plain;
         }
-        Ok(Self { provider, url: with_route(base, api), api, model: model.to_owned(), key, quirks })
+        Ok(Self {
+            provider,
+            url: with_route(base, api),
+            api,
+            model: model.to_owned(),
+            key,
+            key_source,
+            quirks,
+        })
+    }
+
+    /// The key to send. Only a hosted provider is known to need one.
+    pub fn key(&self) -> Result<Option<&str>, Error> {
+        match self.provider.filter(|provider| provider.local.is_none() && self.key.is_none()) {
+            Some(Provider { prefix, key_variable, .. }) => Err(Error::new(
+                ErrorKind::Auth,
+                format!("{prefix}/{} needs a key: set {key_variable}, or the model's api_key", self.model),
+            )),
+            None => Ok(self.key.as_deref()),
+        }
     }
 
     /// The URL without the parts that can hold a secret.
