@@ -1,0 +1,107 @@
+//! An agent with its variables expanded and its files read.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use crate::format::{BuiltIn, Hook, Limits, McpServer, Model, Sandbox, ShortOr, Tool};
+use crate::{Place, Rule, Skill};
+
+/// A resolved agent. Its fields mean what the keys of [`format::Agent`](crate::format::Agent) do.
+#[derive(Clone, Default)]
+#[expect(missing_docs, reason = "the format documents each key")]
+pub struct Definition {
+    /// The agent file's real path.
+    pub file: Option<PathBuf>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub model: Option<Located<Model>>,
+    /// `system`, then the text of each of `system_files`.
+    pub system: Vec<String>,
+    pub skills: Vec<Located<Skill>>,
+    pub yolo: Option<bool>,
+    pub tools: Vec<Located<ShortOr<BuiltIn, Tool>>>,
+    pub mcp: BTreeMap<String, Located<McpServer>>,
+    pub agents: BTreeMap<String, Located<Definition>>,
+    pub rules: Vec<Located<Rule>>,
+    /// Allow rules from the command line. Unlike `rules`, they also answer for called agents.
+    pub granted: Vec<Located<Rule>>,
+    pub env: Vec<String>,
+    pub hooks: Vec<(HookEvent, Located<Hook>)>,
+    pub sandbox: Option<Located<Sandbox>>,
+    pub limits: Limits,
+    pub store: Option<Located<String>>,
+    /// The variables that keys, headers and the store's URL were read from.
+    pub secrets: Vec<String>,
+}
+
+/// A value, and where it was written.
+#[derive(Clone)]
+pub struct Located<T> {
+    /// The value.
+    pub value: T,
+    /// For errors and relative paths.
+    pub place: Place,
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// When a hook runs. `Debug` gives the name that the hook reads in `hook_event_name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the format documents each event")]
+pub enum HookEvent {
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse,
+    PostToolUse,
+    Stop,
+    SessionEnd,
+}
+
+impl Definition {
+    /// Adds to this agent: lists and `system` are appended, mappings are merged, other values are replaced.
+    /// A function replaces an earlier function of its name, so that a session can have its own.
+    pub fn merge(&mut self, more: Self) {
+        let is_function =
+            |tool: &ShortOr<BuiltIn, Tool>| matches!(tool, ShortOr::Long(t) if t.function.is_some());
+        self.tools.retain(|old| {
+            !more.tools.iter().any(|new| new.name() == old.name() && is_function(old) && is_function(new))
+        });
+        for (name, agent) in more.agents {
+            match self.agents.get_mut(&name) {
+                Some(known) => known.value.merge(agent.value),
+                None => drop(self.agents.insert(name, agent)),
+            }
+        }
+        self.tools.extend(more.tools);
+        self.system.extend(more.system);
+        self.skills.extend(more.skills);
+        self.mcp.extend(more.mcp);
+        self.rules.extend(more.rules);
+        self.env.extend(more.env);
+        self.hooks.extend(more.hooks);
+        self.secrets.extend(more.secrets);
+        self.name = more.name.or(self.name.take());
+        self.description = more.description.or(self.description.take());
+        self.model = more.model.or(self.model.take());
+        self.yolo = more.yolo.or(self.yolo);
+        self.sandbox = more.sandbox.or(self.sandbox.take());
+        self.store = more.store.or(self.store.take());
+        self.limits = Limits {
+            steps: more.limits.steps.or(self.limits.steps),
+            tokens: more.limits.tokens.or(self.limits.tokens),
+            seconds: more.limits.seconds.or(self.limits.seconds),
+        };
+    }
+
+    /// This agent and all that it can call, at any depth.
+    pub fn family(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.agents.values().flat_map(|agent| agent.family())).collect()
+    }
+}
