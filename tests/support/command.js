@@ -3,10 +3,9 @@ import { spawn } from "node:child_process";
 import { mmBin, PATIENCE_MS, scratch } from "./scratch.js";
 
 /** Runs a program to its end. Resolves to `{status, signal, stdout, stderr}`, whatever the status. */
-export function runCommand([program, ...args], { cwd, env, stdin, patience = PATIENCE_MS }) {
+export function runCommand([program, ...args], { stdin, patience = PATIENCE_MS, ...options }) {
   const child = spawn(program, args, {
-    cwd,
-    env,
+    ...options,
     stdio: [stdin === undefined ? "ignore" : "pipe", "pipe", "pipe"],
   });
   const output = { stdout: "", stderr: "" };
