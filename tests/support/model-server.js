@@ -28,8 +28,8 @@ const ROUTES = { "/chat/completions": "chat", "/messages": "anthropic", "/respon
  * Any of them takes `status`, `headers`, and `end`: `"hang"` keeps the response open, and `"reset"` drops the
  * connection. With `end` and no body, not even the headers are sent.
  *
- * Resolves to `{url, origin, model, requests}`. A request is `{api, url, headers, body, closed}`, where
- * `closed` resolves once its response has ended or its client has gone.
+ * Resolves to `{url, origin, model, requests}`. A request is `{api, url, headers, body, isAnswered,
+ * closed}`, where `closed` resolves once its response has ended or its client has gone.
  */
 export async function startModelServer(t, replies) {
   const requests = [];
@@ -50,6 +50,7 @@ export async function startModelServer(t, replies) {
     const reply = typeof source === "function" ? await source(request, index) : source;
     if (reply === undefined) throw new Error(`the test has no reply for request ${index + 1}`);
     await send(response, withBody(reply, api), issuedIds);
+    request.isAnswered = true;
   }
 
   const server = createServer({ noDelay: true, keepAliveTimeout: 0 }, (incoming, response) => {

@@ -29,6 +29,12 @@ struct Route {
     loopback: bool,
 }
 
+impl Route {
+    fn to(url: &Url) -> Self {
+        Self { secure: url.scheme() == "https", loopback: is_loopback(url) }
+    }
+}
+
 impl Http {
     /// Takes `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, in either case, from `env`.
     pub fn new(env: Arc<BTreeMap<String, String>>) -> Self {
@@ -41,7 +47,7 @@ impl Http {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(config("the URL must start with http:// or https://"));
         }
-        let route = Route { secure: url.scheme() == "https", loopback: is_loopback(&url) };
+        let route = Route::to(&url);
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&route) {
             return Ok(client.clone());
@@ -134,4 +140,25 @@ fn is_loopback(url: &Url) -> bool {
 
 fn config(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Config, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_follows_the_scheme_and_spares_loopback() {
+        let env = [("HTTPS_PROXY", "http://secure"), ("http_proxy", ""), ("ALL_PROXY", "http://any")];
+        let http = Http::new(Arc::new(env.map(|(name, value)| (name.to_owned(), value.to_owned())).into()));
+        for (url, proxy) in [
+            ("https://models.example", Some("http://secure")),
+            ("http://localhost.example", Some("http://any")),
+            ("https://localhost", None),
+            ("http://127.0.0.2", None),
+            ("http://[::1]", None),
+            ("http://0.0.0.0", None),
+        ] {
+            assert_eq!(http.proxy(Route::to(&Url::parse(url).unwrap())).map(|(_, url)| url), proxy, "{url}");
+        }
+    }
 }

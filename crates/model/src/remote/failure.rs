@@ -208,3 +208,26 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Erro
 fn root_cause(error: &reqwest::Error) -> String {
     causes(error).last().map(ToString::to_string).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overflow_tells_the_context_size() {
+        for (body, size) in [
+            (
+                r#"{"error":{"type":"exceed_context_size_error","n_prompt_tokens":9,"n_ctx":4096}}"#,
+                Some(4096),
+            ),
+            ("This model's maximum context length is 128,000 tokens, but you sent 130000", Some(128_000)),
+            (r#"{"message":"prompt is too long: 210000 tokens \u003e 200000 maximum"}"#, Some(200_000)),
+            ("Prompt contains 9 tokens, too large for model with 8 maximum context length", Some(8)),
+            ("The input token count (9) exceeds the maximum number of tokens allowed (8).", Some(8)),
+            ("Your input exceeds the context window of this model.", None),
+        ] {
+            let failure = Failure::refused(400, &HeaderMap::new(), body);
+            assert_eq!((failure.kind, failure.context), (ErrorKind::ContextOverflow, size), "{body}");
+        }
+    }
+}

@@ -241,3 +241,32 @@ fn with_route(mut url: Url, api: Api) -> Url {
 fn config(message: String) -> Error {
     Error::new(ErrorKind::Config, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url_with(name: &str, variable: &str, value: &str) -> String {
+        let settings = Settings { name: name.to_owned(), ..Settings::default() };
+        Endpoint::resolve(&settings, &[(variable.to_owned(), value.to_owned())].into()).unwrap().url.into()
+    }
+
+    #[test]
+    fn a_variable_may_leave_parts_of_the_url_out() {
+        for (host, base) in [
+            ("", "http://127.0.0.1:11434/v1"),
+            ("box", "http://box:11434/v1"),
+            (":9", "http://127.0.0.1:9/v1"),
+            ("[::1]", "http://[::1]:11434/v1"),
+            ("https://box/", "https://box/v1"),
+            ("box:9/proxy/v1/", "http://box:9/proxy/v1"),
+            ("http://box/v1/chat/completions", "http://box/v1"),
+        ] {
+            assert_eq!(url_with("ollama/x", "OLLAMA_HOST", host), format!("{base}/chat/completions"));
+        }
+        assert_eq!(
+            url_with("anthropic/x", "ANTHROPIC_BASE_URL", "box/claude"),
+            "https://box/claude/v1/messages"
+        );
+    }
+}
