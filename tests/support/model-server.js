@@ -37,6 +37,9 @@ export async function startModelServer(t, replies) {
 
   async function answer(incoming, response) {
     const path = incoming.url.split("?")[0];
+    // Some agents list the models first.
+    if (path.endsWith("/models"))
+      return send(response, withBody({ json: { object: "list", data: [] } }), issuedIds);
     const api = Object.entries(ROUTES).find(([route]) => path.endsWith(route))?.[1];
     const closed = new Promise((resolve) => response.on("close", resolve));
     const bytes = await buffer(incoming).catch(() => undefined);
