@@ -24,3 +24,5 @@ test-crates:
 	cargo test --locked --workspace
 
 include $(wildcard */tasks.mk sdk/*/tasks.mk)
+
+include $(wildcard tests/live/*.mk)

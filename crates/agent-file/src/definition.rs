@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use crate::format::{BuiltIn, Hook, Limits, McpServer, Model, Sandbox, ShortOr, Tool};
-use crate::{Place, Rule, Skill};
+use crate::{Env, Place, Rule, Skill};
+
+const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
 
 /// A resolved agent. Its fields mean what the keys of [`format::Agent`](crate::format::Agent) do.
 #[derive(Clone, Default)]
@@ -68,10 +70,8 @@ impl Definition {
     /// Adds to this agent: lists and `system` are appended, mappings are merged, other values are replaced.
     /// A function replaces an earlier function of its name, so that a session can have its own.
     pub fn merge(&mut self, more: Self) {
-        let is_function =
-            |tool: &ShortOr<BuiltIn, Tool>| matches!(tool, ShortOr::Long(t) if t.function.is_some());
         self.tools.retain(|old| {
-            !more.tools.iter().any(|new| new.name() == old.name() && is_function(old) && is_function(new))
+            !more.tools.iter().any(|new| new.name() == old.name() && old.is_function() && new.is_function())
         });
         for (name, agent) in more.agents {
             match self.agents.get_mut(&name) {
@@ -98,6 +98,17 @@ impl Definition {
             tokens: more.limits.tokens.or(self.limits.tokens),
             seconds: more.limits.seconds.or(self.limits.seconds),
         };
+    }
+
+    /// The variables that hold secrets: those that look it, and those that any agent here reads a key from.
+    pub fn secrets_in(&self, env: &Env) -> Vec<String> {
+        let family = self.family();
+        let is_secret = |name: &&String| {
+            let upper = name.to_uppercase();
+            SECRET_WORDS.iter().any(|word| upper.contains(word))
+                || family.iter().any(|a| a.secrets.contains(name))
+        };
+        env.keys().filter(is_secret).cloned().collect()
     }
 
     /// This agent and all that it can call, at any depth.

@@ -139,6 +139,11 @@ pub struct Tool {
 }
 
 impl ShortOr<BuiltIn, Tool> {
+    /// Whether the client runs it.
+    pub fn is_function(&self) -> bool {
+        matches!(self, Self::Long(tool) if tool.function.is_some())
+    }
+
     /// The tool's name.
     pub fn name(&self) -> &str {
         match self {
@@ -149,7 +154,7 @@ impl ShortOr<BuiltIn, Tool> {
 }
 
 /// An MCP server: a `command` to start, or a `url`.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
     /// The program, for a server on stdio.

@@ -14,9 +14,9 @@ const MAX_DEPTH: usize = 5;
 const MAX_AGENTS: usize = 256;
 
 impl Definition {
-    /// Reads an agent file and the files that it names.
-    pub fn read(path: &Path, env: &Env) -> Result<Self, Error> {
-        Resolver::new(env).file(path, &Place::in_code(Path::new("")), 0)
+    /// Reads an agent file and the files that it names. A model that will be replaced needs no variables set.
+    pub fn read(path: &Path, env: &Env, model_is_replaced: bool) -> Result<Self, Error> {
+        Resolver { model_is_replaced, ..Resolver::new(env) }.file(path, &Place::in_code(Path::new("")), 0)
     }
 
     /// Reads a definition that was given in code. Its paths are relative to `dir`.
@@ -45,11 +45,17 @@ struct Resolver<'a> {
     /// The files being read, outermost first.
     open: Vec<PathBuf>,
     agents: usize,
+    model_is_replaced: bool,
 }
 
 impl<'a> Resolver<'a> {
     fn new(env: &'a Env) -> Self {
-        Self { variables: Variables { env, secrets: Vec::new() }, open: Vec::new(), agents: 0 }
+        Self {
+            variables: Variables { env, secrets: Vec::new() },
+            open: Vec::new(),
+            agents: 0,
+            model_is_replaced: false,
+        }
     }
 
     fn file(&mut self, path: &Path, named_at: &Place, depth: usize) -> Result<Definition, Error> {
@@ -70,10 +76,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn agent(&mut self, agent: Agent, top: &Place, depth: usize) -> Result<Definition, Error> {
+        let model = match agent.model.map(|model| self.model(model, top.at("model"))).transpose() {
+            Err(_) if depth == 0 && self.model_is_replaced => None,
+            model => model?,
+        };
         let mut definition = Definition {
             name: agent.name,
             description: agent.description,
-            model: agent.model.map(|model| self.model(model, top.at("model"))).transpose()?,
+            model,
             system: agent.system.into_iter().collect(),
             yolo: agent.yolo,
             tools: listed(agent.tools, top.at("tools")).collect(),
