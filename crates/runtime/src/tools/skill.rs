@@ -1,0 +1,46 @@
+//! The tool that loads skills. Until it is called, a skill costs the model one line.
+
+use std::path::PathBuf;
+
+use cap_std::fs::Dir;
+use mm_agent_file::{Located, SKILL_TOOL, Skill};
+use mm_model::Part;
+use serde_json::{Value, json};
+
+use super::{Action, Outcome, Tool, blocking, files};
+use crate::turn::Frame;
+
+impl Tool {
+    pub fn skill(skills: &[Located<Skill>]) -> Self {
+        let list: String =
+            skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description.trim())).collect();
+        let names: Vec<_> = skills.iter().map(|skill| &skill.name).collect();
+        let properties = json!({
+            "name": {"type": "string", "enum": names},
+            "file": {"type": "string", "description": "A file that the skill's instructions mention"},
+        });
+        let parameters = json!({"type": "object", "properties": properties, "required": ["name"]});
+        let description = format!("Load a skill's instructions before you do a task that it covers.{list}");
+        Self::new(SKILL_TOOL, &description, parameters, Action::Skill)
+    }
+}
+
+impl Frame<'_> {
+    pub(super) async fn load_skill(&self, arguments: &Value) -> Outcome {
+        let skill =
+            self.agent.definition.skills.iter().find(|skill| arguments["name"] == skill.name.as_str());
+        let skill = skill.ok_or("There is no such skill")?;
+        let Some(file) = arguments["file"].as_str().filter(|file| !file.is_empty()) else {
+            return Ok(vec![Part::Text(format!(
+                "{}\n\n[This skill's folder: {}]",
+                skill.instructions,
+                skill.dir.display()
+            ))]);
+        };
+        let (dir, path) = (skill.dir.clone(), PathBuf::from(file));
+        let read = blocking(move || {
+            files::read(&Dir::open_ambient_dir(dir, cap_std::ambient_authority())?, &path, 1, None)
+        });
+        read.await.map(|part| vec![part]).map_err(|error| format!("{file}: {error}"))
+    }
+}

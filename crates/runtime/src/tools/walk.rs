@@ -1,0 +1,89 @@
+//! `list_files` and `search`: a walk that follows no link and shows nothing that a rule hides.
+
+use std::fmt::Write;
+use std::io;
+use std::path::Path;
+
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::sinks::Lossy;
+use grep_searcher::{BinaryDetection, SearcherBuilder};
+use ignore::WalkBuilder;
+use ignore::overrides::OverrideBuilder;
+use mm_agent_file::format::BuiltIn;
+use tokio_util::sync::CancellationToken;
+
+use super::{PAGE_BYTES, blocking};
+use crate::turn::Frame;
+use crate::workspace::Inside;
+
+const MAX_SHOWN_LINE_BYTES: usize = 500;
+/// The searcher holds a whole line in memory.
+const MAX_SEARCHED_LINE_BYTES: usize = 16 << 20;
+
+impl Frame<'_> {
+    pub(super) async fn walk(
+        &self,
+        tool: BuiltIn,
+        start: &Inside,
+        glob: &str,
+        pattern: &str,
+    ) -> io::Result<String> {
+        let rules: Vec<_> = self.lineage().iter().map(|frame| frame.agent.rules.clone()).collect();
+        let workspace = self.turn.session.workspace.clone();
+        let (start, glob, pattern) = (start.real.clone(), glob.to_owned(), pattern.to_owned());
+        let abandoned = CancellationToken::new();
+        let _on_drop = abandoned.clone().drop_guard();
+        blocking(move || {
+            start.metadata()?;
+            let wanted = OverrideBuilder::new(&start)
+                .add(&glob)
+                .and_then(|glob| glob.build())
+                .map_err(io::Error::other)?;
+            let matcher = RegexMatcherBuilder::new()
+                .multi_line(true)
+                .crlf(true)
+                .build(&pattern)
+                .map_err(io::Error::other)?;
+            let mut searcher = SearcherBuilder::new();
+            searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_SEARCHED_LINE_BYTES));
+            let mut searcher = searcher.line_terminator(grep_matcher::LineTerminator::crlf()).build();
+
+            let mut found = String::new();
+            for file in files(&start, workspace.store_dir()).take_while(|_| !abandoned.is_cancelled()) {
+                let path = file.path();
+                let is_hidden = rules.iter().any(|rules| rules.hides(tool.name(), path, &start, &workspace));
+                if is_hidden || wanted.matched(path, false).is_ignore() {
+                    continue;
+                }
+                let name = path.strip_prefix(workspace.cwd()).unwrap_or(path).display();
+                if tool == BuiltIn::ListFiles {
+                    let _ = writeln!(found, "{name}");
+                } else if !file.path_is_symlink() && file.file_type().is_some_and(|kind| kind.is_file()) {
+                    let sink = Lossy(|number, line: &str| {
+                        let shown = line[..line.floor_char_boundary(MAX_SHOWN_LINE_BYTES)].trim_end();
+                        let _ = writeln!(found, "{name}:{number}:{shown}");
+                        Ok(found.len() <= PAGE_BYTES)
+                    });
+                    if let Err(error) = searcher.search_path(&matcher, path, sink) {
+                        let _ = writeln!(found, "[{name} was not searched: {error}]");
+                    }
+                }
+                if found.len() > PAGE_BYTES {
+                    found.truncate(found[..found.floor_char_boundary(PAGE_BYTES)].rfind('\n').unwrap_or(0));
+                    return Ok(found + "\n[cut at the limit of 64 KiB; narrow the path, glob or pattern]");
+                }
+            }
+            Ok(if found.is_empty() { "Nothing found.".into() } else { found })
+        })
+        .await
+    }
+}
+
+/// Everything but folders under `start`, in order, without what git ignores.
+fn files(start: &Path, store_dir: &Path) -> impl Iterator<Item = ignore::DirEntry> {
+    let store_dir = store_dir.to_owned();
+    let mut walk = WalkBuilder::new(start);
+    walk.hidden(false).git_global(false).require_git(false).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(move |entry| entry.file_name() != ".git" && entry.path() != store_dir);
+    walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+}
