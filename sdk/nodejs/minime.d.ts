@@ -6,10 +6,10 @@ import type * as File from "./lib/agent-file.js";
 export class Agent {
   private constructor();
 
-  /** Starts `mm` on an agent file. Any keys of an agent file among the options are added to it. */
-  static start(file: string | URL, options?: StartOptions): Promise<Agent>;
   /** Starts `mm` on an agent that is defined here. */
   static start(options?: StartOptions): Promise<Agent>;
+  /** Starts `mm` on an agent file. Any keys of an agent file among the options are added to it. */
+  static start(file: string | URL, options?: StartOptions): Promise<Agent>;
   /** Starts any ACP agent, such as `["goose", "acp"]`. */
   static spawn(command: readonly string[], options?: SpawnOptions): Promise<Agent>;
   /** Connects to `mm -acp -listen`. Needs the package `ws`. */
