@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" />
 import type * as File from "./lib/agent-file.js";
 
 // Agents and sessions
