@@ -56,12 +56,12 @@ async function performIn(folder, source, { driver, transport = "stdio", patience
     if (error.stdout === undefined) throw error;
     return { ...error, status: "a hang" };
   });
-  await stop?.();
 
   const faults = judgeOutput(ended.stdout, checks, scenario);
   if (ended.status === "a hang" || (ended.status !== 0 && !scenario.dies)) {
     faults.unshift(`the driver ended with ${ended.signal ?? ended.status}`);
   }
+  await stop?.().catch((error) => faults.push(error.message));
   await assertNoProcessLeft(folder).catch((error) => faults.push(error.message));
   if (transport === "stdio") faults.push(...judgeWire(logs, scenario.wire));
   if (faults.length > 0 && ended.stderr) faults.push(`the driver's stderr: ${ended.stderr.slice(-2000)}`);

@@ -1,9 +1,12 @@
 // Starts `mm -acp -listen` on a free loopback port.
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { mmBin, until } from "./scratch.js";
+import { mmBin, PATIENCE_MS, until } from "./scratch.js";
 
-/** Serves the folder's `agent.yaml` until `stop` is called or the folder is removed. */
+/**
+ * Serves the folder's `agent.yaml` until the folder is removed. `kill` ends the server at once. `stop` asks it
+ * to end, and fails if it doesn't, as when a client that has gone left a turn running.
+ */
 export async function listen(folder, { env } = {}) {
   const token = randomUUID();
   const child = spawn(mmBin(), ["-acp", "-listen", "127.0.0.1:0", "-config", "agent.yaml"], {
@@ -16,15 +19,19 @@ export async function listen(folder, { env } = {}) {
   child.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
   child.on("error", (error) => (stderr += error.message));
   const exited = new Promise((resolve) => child.on("close", resolve)).then(() => (ended = true));
-  const stop = () => {
+  const kill = () => {
     child.kill("SIGKILL");
     return exited;
   };
-  folder.defer(stop);
+  const stop = async () => {
+    child.kill("SIGTERM");
+    await until(() => ended, "mm to end after SIGTERM", PATIENCE_MS / 3);
+  };
+  folder.defer(kill);
 
   const url = await until(() => {
     if (ended) throw new Error(`mm did not listen: ${stderr}`);
     return /listening on (ws:\/\/\S+\/acp)/.exec(stderr)?.[1];
   }, "mm to listen");
-  return { url, token, stop };
+  return { url, token, stop, kill };
 }
