@@ -70,7 +70,7 @@ impl Engine {
         emit: &dyn Fn(Delta),
     ) -> Result<End> {
         let thinking =
-            if conversation.required_tool.is_some() { Some(false) } else { options.extra.enable_thinking };
+            if conversation.required().is_some() { Some(false) } else { options.extra.enable_thinking };
         let text = self.chat.render(conversation, thinking, &self.tokenizer)?;
         let context = options.context_within(self.context);
         let prompt = self.fit(&text, context, options.max_tokens)?;

@@ -12,6 +12,9 @@ use crate::chat::{CALL_END, Dialect};
 use crate::error::{Result, failed};
 use crate::tokenizer::{Token, Tokenizer};
 
+/// How many calls may follow the first in a list. A small model can repeat one without end.
+const MORE_CALLS: usize = 7;
+
 pub struct Grammars(ParserFactory);
 
 impl Grammars {
@@ -32,7 +35,7 @@ impl Grammars {
         let start = match (dialect, single) {
             (Dialect::Native, _) => r#""\n" call "\n""#.to_owned(),
             (Dialect::Prompted, true) => format!(r#""[" call "]{CALL_END}""#),
-            (Dialect::Prompted, false) => format!(r#""[" call (", " call)* "]{CALL_END}""#),
+            (Dialect::Prompted, false) => format!(r#""[" call (", " call){{0,{MORE_CALLS}}} "]{CALL_END}""#),
         };
         let parser = |schemas: &[String]| {
             let calls = tools.iter().zip(schemas).map(|(tool, schema)| {

@@ -70,7 +70,7 @@ impl Queue {
 
     fn load(&self, job: &Job) -> Result<Loaded> {
         let files = match &self.source {
-            Source::Local(path) => Files::find(path, None)?,
+            Source::Local(path) => Files::local(path)?,
             Source::Hub(repo) => self.hub.fetch(repo, job)?,
         };
         let prepared = self.hub.prepared(&files)?;

@@ -56,18 +56,36 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 impl Files {
-    pub fn find(path: &Path, tag: Option<&str>) -> Result<Self> {
+    /// A GGUF file, a folder that has one only, or any other folder as [`choose_weights`] reads it.
+    pub fn local(path: &Path) -> Result<Self> {
         if let (true, Some(folder)) = (path.is_file(), path.parent()) {
             return Ok(Self { folder: folder.to_owned(), weights: vec![path.to_owned()] });
         }
-        let entries = fs::read_dir(path).at(path)?.flatten().filter(|entry| entry.path().is_file());
-        let names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        let weights = choose_weights(&names, tag).at(path)?;
-        Ok(Self { folder: path.to_owned(), weights: weights.iter().map(|name| path.join(name)).collect() })
+        Self::choose(path, None).or_else(|error| {
+            match Vec::from_iter(file_names(path)?.into_iter().filter(|name| name.ends_with(".gguf")))
+                .as_slice()
+            {
+                [only] => Self::local(&path.join(only)),
+                _ => Err(error),
+            }
+        })
+    }
+
+    pub fn choose(folder: &Path, tag: Option<&str>) -> Result<Self> {
+        let weights = choose_weights(&file_names(folder)?, tag).at(folder)?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            weights: weights.iter().map(|name| folder.join(name)).collect(),
+        })
     }
 }
 
-/// Which of the files `names` to run: the tagged GGUF, else safetensors, else the only GGUF or the Q8_0 one.
+fn file_names(folder: &Path) -> Result<Vec<String>> {
+    let files = fs::read_dir(folder).at(folder)?.flatten().filter(|entry| entry.path().is_file());
+    Ok(files.filter_map(|file| file.file_name().into_string().ok()).collect())
+}
+
+/// Which of the files `names` to run: the tagged GGUF, else safetensors, else the Q8_0 GGUF.
 pub fn choose_weights(names: &[String], tag: Option<&str>) -> Result<Vec<String>> {
     if let (None, Some(shards)) = (tag, safetensors(names)) {
         return match shards.iter().find(|shard| !names.contains(shard)) {
@@ -81,10 +99,10 @@ pub fn choose_weights(names: &[String], tag: Option<&str>) -> Result<Vec<String>
         let name = name.to_lowercase();
         name.strip_suffix(&ending).is_some_and(|stem| !stem.ends_with(char::is_alphanumeric))
     };
-    match (ggufs.iter().copied().find(is_tagged), &ggufs[..], tag) {
-        (Some(name), ..) | (None, &[name], None) => Ok(vec![name.to_owned()]),
-        (None, [], _) => Err(unusable("there is no model.safetensors and no GGUF file")),
-        _ => Err(unusable(format!(
+    match ggufs.iter().copied().find(is_tagged) {
+        Some(name) => Ok(vec![name.to_owned()]),
+        None if ggufs.is_empty() => Err(unusable("there is no model.safetensors and no GGUF file")),
+        None => Err(unusable(format!(
             "choose a GGUF file, by its path or as owner/name:TAG with the end of its name: {}",
             ggufs.join(", ")
         ))),

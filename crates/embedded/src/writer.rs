@@ -3,11 +3,12 @@
 use llguidance::Matcher;
 use mm_model::{Delta, Finish, ToolCall, ToolSpec};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::json;
+use serde_json::value::RawValue;
 
 use crate::chat::{CALL_END, CALL_START, Conversation, Dialect};
 use crate::engine::Engine;
-use crate::error::{Error, ErrorKind, Result, failed};
+use crate::error::{Result, failed};
 use crate::job::Job;
 use crate::network::Memory;
 use crate::options::Options;
@@ -60,14 +61,12 @@ impl<'a> Writer<'a> {
         thinking: bool,
         emit: &dyn Fn(Delta),
     ) -> Result<Finish> {
-        let Some(name) = &conversation.required_tool else {
+        let Some(tool) = conversation.required() else {
             let mut prose = Prose::new(thinking, !conversation.tools.is_empty());
-            let finish = self.freely(&Vec::from_iter(&conversation.tools), &mut prose, emit)?;
+            let finish = self.freely(&self.engine.chat.offered(&conversation.tools), &mut prose, emit)?;
             prose.finish(emit);
             return Ok(finish);
         };
-        let tool = conversation.tools.iter().find(|tool| tool.name == *name);
-        let tool = tool.ok_or_else(|| Error::new(ErrorKind::Request, format!("there is no tool {name}")))?;
         if thinking {
             self.dictate(THOUGHT_END)?;
         }
@@ -166,13 +165,19 @@ fn parse_calls(text: &str) -> serde_json::Result<Vec<ToolCall>> {
     #[derive(Deserialize)]
     struct Written {
         name: String,
-        arguments: Value,
+        arguments: Box<RawValue>,
     }
     let calls: Vec<Written> = match text.strip_suffix(CALL_END) {
         Some(list) => serde_json::from_str(list)?,
         None => vec![serde_json::from_str(text)?],
     };
-    let call =
-        |Written { name, arguments }| ToolCall { id: ToolCall::new_id(), name, arguments, malformed: None };
+    let call = |Written { name, arguments }| {
+        // The grammar allows some JSON that cannot be held, such as 1e999.
+        let (arguments, malformed) = match serde_json::from_str(arguments.get()) {
+            Ok(arguments) => (arguments, None),
+            Err(cause) => (json!({}), Some(cause.to_string())),
+        };
+        ToolCall { id: ToolCall::new_id(), name, arguments, malformed }
+    };
     Ok(calls.into_iter().map(call).collect())
 }

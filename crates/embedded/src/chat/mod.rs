@@ -19,7 +19,14 @@ pub struct Conversation {
     pub system: String,
     pub messages: Vec<Message>,
     pub tools: Vec<ToolSpec>,
-    pub required_tool: Option<String>,
+    required_tool: Option<String>,
+}
+
+impl Conversation {
+    /// The tool that the reply must call.
+    pub fn required(&self) -> Option<&ToolSpec> {
+        self.tools.iter().find(|tool| Some(&tool.name) == self.required_tool.as_ref())
+    }
 }
 
 impl From<Request<'_>> for Conversation {
@@ -61,6 +68,14 @@ impl Chat {
             bos: format.bos.clone(),
             eos: format.eos.clone(),
         })
+    }
+
+    /// The tools that the model knows of, and so may choose from.
+    pub fn offered<'a>(&self, tools: &'a [ToolSpec]) -> Vec<&'a ToolSpec> {
+        match self.dialect {
+            Dialect::Native => tools.iter().collect(),
+            Dialect::Prompted => prompted::listed(tools),
+        }
     }
 
     /// The prompt. Its only markers are the template's own.

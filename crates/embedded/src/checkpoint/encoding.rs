@@ -104,3 +104,33 @@ fn six_bits(block: &[u8]) -> [f32; 256] {
         scale * f32::from(block[192 + at / 16] as i8) * (f32::from(high << 4 | low) - 32.0)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Encoding::*;
+
+    /// The sums are of what `dequantize`, in the Python package `gguf`, makes of the same bytes.
+    #[test]
+    fn blocks_decode_as_in_llama_cpp() {
+        let sums = [
+            (F16, 2144.1587),
+            (Bf16, 617.034),
+            (Q4_0, -1503.9345),
+            (Q4_1, -11742.475),
+            (Q5_0, 1019.1368),
+            (Q5_1, 25695.75),
+            (Q8_0, -30535.398),
+            (Q4K, 42390.729),
+            (Q5K, 164714.61),
+            (Q6K, -786293.41),
+        ];
+        for (encoding, expected) in sums {
+            let (numbers, size) = encoding.block();
+            // Clearing one bit of each high byte keeps every half-precision number finite.
+            let byte = |at: usize| ((at * at * 31 + at * 7 + 3) % 251) as u8 & [0xff, 0xbf][at % 2];
+            let values = encoding.decode(&Vec::from_iter((0..256 / numbers * size).map(byte)));
+            let sum: f64 = values.iter().zip(1..).map(|(&value, at)| f64::from(value) * f64::from(at)).sum();
+            assert!((sum / expected - 1.0).abs() < 1e-6, "{encoding:?} gave {sum}");
+        }
+    }
+}

@@ -27,7 +27,7 @@ impl Hub {
     pub fn cached(&self, repo: &Repo) -> Option<Files> {
         let root = self.cache().ok()?.join(folder_name(repo));
         let commit = fs::read_to_string(root.join("refs/main")).ok()?;
-        let files = Files::find(&root.join("snapshots").join(commit.trim()), repo.tag.as_deref()).ok()?;
+        let files = Files::choose(&root.join("snapshots").join(commit.trim()), repo.tag.as_deref()).ok()?;
         let is_whole =
             is_gguf(&files.weights) || REQUIRED.iter().all(|name| files.folder.join(name).is_file());
         is_whole.then_some(files)
@@ -94,7 +94,7 @@ impl Hub {
         }
         large.into_iter().try_for_each(get)?;
         fs::write(refs.join("main"), commit).at(&refs)?;
-        Files::find(&snapshot, repo.tag.as_deref())
+        Files::choose(&snapshot, repo.tag.as_deref())
     }
 
     fn cache(&self) -> Result<PathBuf> {
