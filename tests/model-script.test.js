@@ -49,6 +49,12 @@ test("a reply has thoughts, chunks, calls, usage and a finish", async (t) => {
   );
 });
 
+test("a turn that stops after a call uses up no further reply", async (t) => {
+  const script = [{ calls: [noteCall("a")] }, { echo: "input" }];
+  const mm = await startMm(t, { agent: { ...agent, limits: { steps: 1 } }, script });
+  assert.deepEqual(await converse(mm, "one", "two"), ["", "two"]);
+});
+
 test("echo says a part of the request back", async (t) => {
   const script = ["input", "conversation", "system", "tools"].map((echo) => ({ echo }));
   const mm = await startMm(t, { agent: { system: "Be brief.", tools: ["read_file", note] }, script });

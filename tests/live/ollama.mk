@@ -1,6 +1,6 @@
 .PHONY: test-live-ollama
 
-# Takes a few minutes on two cores, and 5 GB of the cache.
+# Takes a few minutes on two cores, and up to 12 GB of the cache.
 test-live-ollama: mm node_modules/.package-lock.json
 	@[ -x "$(CACHE)/ollama/env/bin/ollama" ] || command -v micromamba >/dev/null || \
 		$(call skip,micromamba is needed to install Ollama); \

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+const BRIDGE: &str = "bridge";
+
 /// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,6 +67,18 @@ pub struct Reply {
     /// What the endpoint wants back in later requests, such as signed thinking. Opaque outside this crate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Value>,
+}
+
+impl Reply {
+    /// What stands between a tool's result and a user message, which strict templates keep apart.
+    /// Its mark tells it from a model's reply, so that a script does not count it.
+    pub fn bridge() -> Self {
+        Self { text: "(no answer)".to_owned(), replay: Some(BRIDGE.into()), ..Self::default() }
+    }
+
+    pub(crate) fn is_bridge(&self) -> bool {
+        self.replay.as_ref().is_some_and(|mark| mark == BRIDGE)
+    }
 }
 
 /// The model's wish to run a tool.

@@ -46,7 +46,7 @@ impl Script {
             Some(entries[found])
         };
         for (position, message) in request.messages.iter().enumerate() {
-            if matches!(message, Message::Assistant(_)) {
+            if matches!(message, Message::Assistant(reply) if !reply.is_bridge()) {
                 take(&request.messages[..position]);
             }
         }
