@@ -22,35 +22,51 @@ pub struct Agent {
     /// The system prompt.
     pub system: Option<String>,
     /// Files whose text follows `system`.
+    #[serde(deserialize_with = "or_empty")]
     pub system_files: Vec<String>,
     /// Folders of skills, each a folder with a SKILL.md.
+    #[serde(deserialize_with = "or_empty")]
     pub skills: Vec<String>,
     /// Run calls that no rule covers without asking.
     pub yolo: Option<bool>,
     /// Built-in tools by name, and tools of your own.
+    #[serde(deserialize_with = "or_empty")]
     pub tools: Vec<ShortOr<BuiltIn, Tool>>,
     /// MCP servers. The model sees their tools as `server__tool`.
+    #[serde(deserialize_with = "or_empty")]
     pub mcp: BTreeMap<String, McpServer>,
     /// Agents that this one can call: a file, or a definition in place.
+    #[serde(deserialize_with = "or_empty")]
     pub agents: BTreeMap<String, ShortOr<String, Agent>>,
     /// Which calls run, ask or are refused.
+    #[serde(deserialize_with = "or_empty")]
     pub permissions: Permissions,
     /// Secret variables that tools, hooks and MCP servers may see.
+    #[serde(deserialize_with = "or_empty")]
     pub env: Vec<String>,
     /// Commands that run at points in a session.
+    #[serde(deserialize_with = "or_empty")]
     pub hooks: Hooks,
     /// Confines `shell` and command tools.
     #[serde(deserialize_with = "present")]
     pub sandbox: Option<Sandbox>,
     /// What one turn may spend, called agents included.
+    #[serde(deserialize_with = "or_empty")]
     pub limits: Limits,
     /// Where sessions are saved: `sqlite`, `none` or a `postgres://` URL.
     pub store: Option<String>,
 }
 
+/// A key whose items are all commented out has the value null.
+fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
 /// A bare `sandbox:` asks for the sandbox; reading it as absent would silently turn a guard off.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Sandbox>, D::Error> {
-    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+    or_empty(deserializer).map(Some)
 }
 
 /// A model and how to reach it.
@@ -74,7 +90,7 @@ pub struct Model {
     /// How many requests may be under way at once.
     pub concurrency: Option<NonZero<usize>>,
     /// Merged into each request's body.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub extra: Map<String, Value>,
 }
 
@@ -160,12 +176,15 @@ pub struct McpServer {
     /// The program, for a server on stdio.
     pub command: Option<String>,
     /// The program's arguments.
+    #[serde(deserialize_with = "or_empty")]
     pub args: Vec<String>,
     /// Added to the program's environment.
+    #[serde(deserialize_with = "or_empty")]
     pub env: BTreeMap<String, String>,
     /// The address, for a server on Streamable HTTP.
     pub url: Option<String>,
     /// Sent with each HTTP request.
+    #[serde(deserialize_with = "or_empty")]
     pub headers: BTreeMap<String, String>,
     /// Go on without the server if it fails to start.
     pub optional: bool,
@@ -178,10 +197,13 @@ pub struct McpServer {
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
     /// These run without asking.
+    #[serde(deserialize_with = "or_empty")]
     pub allow: Vec<String>,
     /// These ask, even under `yolo`.
+    #[serde(deserialize_with = "or_empty")]
     pub ask: Vec<String>,
     /// These are refused.
+    #[serde(deserialize_with = "or_empty")]
     pub deny: Vec<String>,
 }
 
@@ -190,16 +212,22 @@ pub struct Permissions {
 #[serde(default, deny_unknown_fields)]
 pub struct Hooks {
     /// Before a session's first turn.
+    #[serde(deserialize_with = "or_empty")]
     pub session_start: Vec<Hook>,
     /// Before the model sees a prompt. Can block it.
+    #[serde(deserialize_with = "or_empty")]
     pub user_prompt_submit: Vec<Hook>,
     /// Before a tool call. Can block, allow or change it.
+    #[serde(deserialize_with = "or_empty")]
     pub pre_tool_use: Vec<Hook>,
     /// After a tool call.
+    #[serde(deserialize_with = "or_empty")]
     pub post_tool_use: Vec<Hook>,
     /// When the model has answered. Can send it back to work.
+    #[serde(deserialize_with = "or_empty")]
     pub stop: Vec<Hook>,
     /// When a session closes.
+    #[serde(deserialize_with = "or_empty")]
     pub session_end: Vec<Hook>,
 }
 
@@ -222,6 +250,7 @@ pub struct Hook {
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
     /// Where they may write, besides the session's folders.
+    #[serde(deserialize_with = "or_empty")]
     pub write: Vec<String>,
     /// Whether they may open sockets; `false` by default.
     pub network: bool,
