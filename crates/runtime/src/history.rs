@@ -146,7 +146,7 @@ impl History {
         self.tokens += parts_tokens(&parts);
         match self.messages.last_mut() {
             Some(Message::User(last)) => return last.extend(parts),
-            Some(Message::Tool(_)) => self.add_reply(Reply::default()),
+            Some(Message::Tool(_)) => self.add_reply(Reply::bridge()),
             _ => {}
         }
         self.messages.push(Message::User(parts));

@@ -140,6 +140,8 @@ struct CommandPattern {
     whole: WildMatch,
     by_base_name: WildMatch,
     program: WildMatch,
+    /// The `push*` of `git push*`.
+    verb: Option<WildMatch>,
 }
 
 impl CommandPattern {
@@ -148,7 +150,16 @@ impl CommandPattern {
             pattern.split_whitespace().map(|word| word.replace(['"', '\''], "")).collect();
         let whole = WildMatch::new(&words.join(" "));
         words[0] = base_name(&words[0]).into();
-        Self { whole, by_base_name: WildMatch::new(&words.join(" ")), program: WildMatch::new(&words[0]) }
+        let verb = words
+            .get(1)
+            .filter(|word| word.starts_with(char::is_alphanumeric))
+            .map(|word| WildMatch::new(word));
+        Self {
+            whole,
+            by_base_name: WildMatch::new(&words.join(" ")),
+            program: WildMatch::new(&words[0]),
+            verb,
+        }
     }
 
     fn matches(&self, words: &[Word]) -> bool {
@@ -166,7 +177,10 @@ impl CommandPattern {
         let has_options = arguments.first().is_some_and(|word| word.text.starts_with('-'));
         let after_options =
             |skip| skip > MAX_LEADING_WORDS || glob_matches(&self.by_base_name, program, &arguments[skip..]);
+        let is_other_verb =
+            |(verb, first): (&WildMatch, &Word)| !first.expands && !has_options && !verb.matches(&first.text);
         self.program.matches(program)
+            && !self.verb.as_ref().zip(arguments.first()).is_some_and(is_other_verb)
             && (arguments.iter().any(|word| word.expands)
                 || (has_options && (1..arguments.len()).any(after_options)))
     }
