@@ -1,0 +1,78 @@
+// Long sessions, against a test double that has a small context.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { calling } from "./support/calls.js";
+import { startModelServer } from "./support/model-server.js";
+import { startMm } from "./support/peer.js";
+import { reopen } from "./support/store-tests.js";
+
+const CONTEXT = 2000;
+const sent = (request) => JSON.stringify(request.body.messages);
+const tokens = (request) => Math.ceil(sent(request).length / 4);
+const isSummary = (request) => sent(request).includes("Summarise the conversation");
+const overflow = {
+  status: 400,
+  json: {
+    error: {
+      type: "exceed_context_size_error",
+      message: "the request exceeds the available context size",
+      n_ctx: CONTEXT,
+    },
+  },
+};
+
+/** Its summaries keep every `fact-N` that they are shown. */
+const smallModel = (t, answer = () => ({ text: "Noted" })) =>
+  startModelServer(t, (request) => {
+    if (tokens(request) > CONTEXT) return overflow;
+    if (isSummary(request)) return [...new Set(sent(request).match(/fact-\d+/g))].join(" ") || "Nothing";
+    return { ...answer(request), usage: { input: tokens(request), output: 2 } };
+  });
+
+for (const known of [true, false]) {
+  test(`a long session goes on, with the context ${known ? "set" : "learnt from an overflow"}`, async (t) => {
+    const server = await smallModel(t);
+    const mm = await startMm(t, {
+      agent: { model: { ...server.model, ...(known && { context: CONTEXT }) } },
+    });
+    const sessionId = await mm.newSession();
+    const prompts = Array.from({ length: 12 }, (_, at) => `fact-${at} ${"word ".repeat(300)}`);
+    for (const prompt of prompts) assert.equal((await mm.prompt(prompt, { sessionId })).text, "Noted");
+    assert.equal(server.requests.filter((request) => tokens(request) > CONTEXT).length, known ? 0 : 1);
+    await mm.close();
+
+    const later = await startMm(t, { folder: mm.folder });
+    await reopen(later, sessionId, "load");
+    const replayed = later.frames.filter(
+      (frame) => frame.params?.update.sessionUpdate === "user_message_chunk",
+    );
+    assert.deepEqual(
+      replayed.map((frame) => frame.params.update.content.text),
+      prompts,
+      "the store has it all",
+    );
+    await later.prompt("And?", { sessionId });
+    assert.equal(new Set(sent(server.requests.at(-1)).match(/fact-\d+/g)).size, 12);
+  });
+}
+
+test("one long turn is compacted around its prompt", async (t) => {
+  let steps = 0;
+  const server = await smallModel(t, () =>
+    ++steps < 5 ? calling(["read_file", { path: "big" }]) : { text: "Done" },
+  );
+  const agent = { model: { ...server.model, context: CONTEXT }, tools: ["read_file"], yolo: true };
+  const mm = await startMm(t, { agent, files: { big: `fact-1 ${"word ".repeat(4000)}` } });
+  assert.equal((await mm.prompt("The very prompt")).text, "Done");
+  assert.match(sent(server.requests.at(-1)), /fact-1.*The very prompt/);
+});
+
+test("a prompt that cannot fit is a typed error, and the session goes on with its history", async (t) => {
+  const server = await smallModel(t);
+  const mm = await startMm(t, { agent: { model: server.model } });
+  const { sessionId } = await mm.prompt("fact-1");
+  const error = await mm.prompt("huge ".repeat(5000), { sessionId }).catch((failure) => failure);
+  assert.equal(error.data.mm.cause, "context_overflow");
+  await mm.prompt("And?", { sessionId });
+  assert.match(sent(server.requests.at(-1)), /^(?!.*huge).*fact-1/);
+});
