@@ -1,0 +1,83 @@
+# The program's closures: their place in a definition, and the answers that they give to the agent.
+
+use failure.nu [message-of printable raise]
+use rpc.nu [INTERNAL_ERROR]
+
+export const QUESTION_CANCELLED = {result: {outcome: {outcome: cancelled}}}
+
+# Splits a definition into what travels, where each closure is an id, and the closures by those ids. The runtime
+# checks the rest.
+export def split-definition [definition: any, scope: string]: nothing -> record<agent: any, closures: record> {
+    let whole = {agent: ($definition | default --empty null), closures: {}}
+    closure-paths $definition [] | reduce --fold $whole {|path, split|
+        let id = [$scope ...$path] | str join "/"
+        let place = $path | into cell-path
+        let agent = match ($path | reverse) {
+            ["run", _, "tools", ..] | ["run", _, _, "hooks", ..] => {
+                $split.agent | reject $place | insert ($path | drop | append function | into cell-path) $id
+            }
+            [_, _, "hooks", ..] => { $split.agent | update $place {function: $id} }
+            _ => {
+                raise {kind: usage, message: $"a closure cannot stand at ($place): only a tool's `run` or a hook can be one"}
+            }
+        }
+        {agent: $agent, closures: ($split.closures | insert $id { $definition | get $place })}
+    }
+}
+
+def closure-paths [value: any, path: list<any>]: nothing -> list<list<any>> {
+    let children = match ($value | describe | split words | first) {
+        "closure" => { return [$path] }
+        "record" => { $value | transpose index item }
+        "list" | "table" => { $value | enumerate }
+        _ => []
+    }
+    $children | each --flatten {|child| closure-paths $child.item [...$path $child.index] }
+}
+
+# The response to `_mm/function` or `_mm/hook`.
+export def call-closure [closures: record, request: record<method: string, params: record>]: nothing -> record {
+    let params = $request.params
+    try {
+        let closure = $closures | get $params.function
+        let context = {session_id: $params.sessionId}
+        let result = if $request.method == _mm/hook {
+            {output: ($params.input | do $closure $params.input $context)}
+        } else {
+            {value: ($params.arguments | do $closure $params.arguments {...$context, call_id: $params.toolCallId})}
+        }
+        {result: $result}
+    } catch {|error|
+        {error: {code: $INTERNAL_ERROR, message: (message-of $error)}}
+    }
+}
+
+# Asks the permission handler, and fails closed.
+export def decide [handler: closure, call: record, session_id: string]: nothing -> any {
+    try { $call | do $handler $call {session_id: $session_id} | collect } catch {|error|
+        print --stderr $"minime: the permission handler failed, so the call was refused: (message-of $error | printable)"
+        false
+    }
+}
+
+export def allows [decision: any]: nothing -> bool {
+    $decision in [true always]
+}
+
+# The response to a permission request. It never picks an option that allows more than the decision does.
+export def choose-option [decision: any, options: list<any>]: nothing -> record {
+    let kinds = match $decision {
+        "always" => [allow_always allow_once]
+        true => [allow_once]
+        _ => [reject_once reject_always]
+    }
+    let chosen = $kinds | each --flatten {|kind|
+        $options | each {|option| match $option { {kind: $offered, optionId: $id} if $offered == $kind => $id } }
+    }
+    if ($chosen | is-empty) { return $QUESTION_CANCELLED }
+    let why = match $decision {
+        {reason: $reason} if ($reason | describe) == string => {_meta: {mm: {reason: $reason}}}
+        _ => ({})
+    }
+    {result: {outcome: {outcome: selected, optionId: $chosen.0}, ...$why}}
+}

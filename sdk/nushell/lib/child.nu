@@ -1,0 +1,71 @@
+# The transport: a job that runs the agent's process.
+#
+# It writes each string that is posted to it as a line, and ends the input at `END_OF_INPUT`. Its owner gets a
+# `line` for each that it reads, a `gate` now and then, and at last `ended`.
+
+use jobs.nu *
+
+export const END_OF_INPUT = ""
+
+const BYTES_BETWEEN_GATES = 256 * 1024
+const STDERR_TAIL = 8192
+
+# Starts the process, with the calling job as its owner.
+export def spawn-child [command: list<string>]: nothing -> int {
+    let owner = job id
+    spawn-job ($command.0 | path basename) {
+        let log = mktemp --tmpdir minime-XXXXXXXX.log
+        try {
+            let status = try { relay $command $log $owner } catch {|error|
+                $error.exit_code? | default {|| $error.msg }
+            }
+            post $owner {ended: (exit-failure $command.0 $status (tail $log))}
+        } finally {
+            rm --force --permanent $log
+            post (job id) $END_OF_INPUT # Frees the thread that feeds the process.
+        }
+    }
+}
+
+def relay [command: list<string>, log: path, owner: int]: nothing -> int {
+    0..
+    | each { job recv --tag $INBOX }
+    | take until {|line| $line == $END_OF_INPUT }
+    | to text
+    | run-external ...$command err> $log
+    | lines
+    | generate {|line, unchecked|
+        post $owner {line: $line}
+        if $unchecked < $BYTES_BETWEEN_GATES { return {next: ($unchecked + ($line | str length))} }
+        wait-at-gate $owner
+        {next: 0}
+    } 0
+    | ignore
+    0 # Any other status has raised by now.
+}
+
+# A mailbox takes any amount, so the reader asks for leave to go on. It cannot wait for a message, as the thread
+# that feeds the process holds the mailbox. It waits instead for the end of a job, which the owner ends by a message.
+def wait-at-gate [owner: int]: nothing -> nothing {
+    let gate = spawn-job gate { job recv }
+    post $owner {gate: $gate}
+    while (is-alive $gate) { sleep 5ms }
+}
+
+def tail [log: path]: nothing -> string {
+    let size = ls $log | get 0.size | into int
+    open --raw $log | into binary | skip ([0 ($size - $STDERR_TAIL)] | math max) | decode utf-8 | str trim
+}
+
+# `status` is an exit code, a signal's number negated, or why the process could not be run.
+def exit-failure [program: string, status: oneof<int, string>, stderr: string]: nothing -> record {
+    if ($status | describe) == string { return {kind: start, message: $"cannot run ($program): ($status)"} }
+    let how = if $status < 0 { $"was ended by signal (0 - $status)" } else { $"exited with status ($status)" }
+    let last_words = $stderr | lines | last 1 | each { str substring --grapheme-clusters (-300).. }
+    {
+        kind: exited
+        message: ([$"the agent ($how)" ...$last_words] | str join ": ")
+        status: (if $status >= 0 { $status })
+        stderr: $stderr
+    }
+}

@@ -1,0 +1,198 @@
+# What the conformance scenarios cannot reach: pipelines, errors, and the life of jobs.
+
+use std/assert
+use ../minime.nu
+use support.nu *
+
+const MODULE = path self ../minime.nu
+const ECHO = {echo: input, repeat: true}
+const STALLS = {when: Count, text: [one {pause: 600} two]}
+const ERASE = {tools: [{name: erase, description: "Erases.", run: "touch erased"}]}
+
+export def "test the pipeline joins the prompt" [] {
+    script $ECHO
+    "Buy milk" | save a.txt
+    "system: Be brief." | save a.yaml
+    assert equal (open a.txt | minime run Summarise --config a.yaml) "Summarise\n\nBuy milk"
+    assert equal ("Only this" | minime run) "Only this"
+    assert equal ([[a]; [1]] | minime stream Sum | get text | str join) "Sum\n\n[{\"a\":1}]"
+    assert str contains ("é, as bytes" | into binary | minime run Read) "é, as bytes"
+}
+
+export def "test text stays text" [] {
+    script $ECHO
+    let text = r#'\ud83d \\ud83d $(touch x) (rm *) ~ * {a: 1}'# + "\u{0}\e[31m"
+    "Buy milk" | save "a [b]*.txt"
+    assert equal (minime run $text) $text
+    assert str contains (minime run Read --attach ["a [b]*.txt"]) "Buy milk"
+}
+
+export def "test a failed model raises" [] {
+    script {error: {kind: auth, status: 401, message: "Wrong \e[2J key"}}
+    let failure = fails model "Wrong \u{fffd}\\[2J key" { minime run Hi --full }
+    assert equal [$failure.cause $failure.status] [auth 401]
+    fails model Wrong { minime stream Hi | where type == text | each { $in.text } }
+}
+
+export def "test a bad file raises" [] {
+    "sytem: Be brief." | save a.yaml
+    fails config 'a\.yaml.*sytem' { minime run Hi --config a.yaml }
+    fails config 'none\.yaml' { minime run Hi --config none.yaml }
+}
+
+export def "test a limit raises unless full" [] {
+    script {...(call list_files), repeat: true}
+    let define = minime define --tools [list_files] --yolo --limits {steps: 2}
+    fails limit steps { minime run Go --define $define }
+    fails limit steps { minime stream Go --define $define }
+    assert equal (minime run Go --define $define --full).stop_reason max_turn_requests
+    assert equal (minime stream Go --define $define --full | last).data.stop_reason max_turn_requests
+}
+
+export def "test a timeout raises unless full" [] {
+    script $STALLS
+    fails limit timeout { minime run Count --timeout 100ms }
+    assert equal (minime run Count --timeout 0sec --full).stop_reason cancelled
+}
+
+export def "test a blocked prompt raises" [] {
+    script $ECHO
+    let hooks = {user_prompt_submit: [{|input| {decision: block, reason: $"No ($input.prompt)"} }]}
+    fails blocked "No secrets" { minime run secrets --define {hooks: $hooks} }
+}
+
+export def "test a call that nobody could allow raises" [] {
+    script (call erase) {text: Done}
+    fails refused erase { minime run Go --define $ERASE }
+    assert equal (minime run Go --define $ERASE --on-permission { false }) Done
+    assert not ("erased" | path exists)
+}
+
+export def "test a full reply warns once of refusals" [] {
+    script (call erase) (call erase) {text: Done}
+    let code = $"use ($MODULE | to nuon); minime run Go --full --define ($ERASE | to nuon) | get refused | length"
+    let ended = ^$nu.current-exe --no-config-file -c $code | complete
+    assert equal $ended.stdout "2\n"
+    assert equal ($ended.stderr | lines | each { "nobody could be asked" in $in }) [true]
+}
+
+export def "test dropping a stream ends its agent" [] {
+    script $STALLS
+    assert equal (minime stream Count | first 1) [{type: text, text: one, data: null}]
+    assert equal (job list | where pids != []) []
+}
+
+export def "test a session is cancelled with its queue" [] {
+    script $STALLS {when: Again, text: "Still here"}
+    let chat = minime start | minime session new
+    let turns = [(minime turn start Count --session $chat) (minime turn start Count --session $chat)]
+    $chat | minime cancel
+    assert equal ($turns | each { minime turn wait }).stop_reason [cancelled cancelled]
+    assert equal (minime run Again --session $chat) "Still here"
+    $chat.agent | minime close
+}
+
+export def "test an unread turn does not hold up the next" [] {
+    script {text: [{text: ("" | fill --width 4000 --character x), times: 2000}]} {text: Next}
+    let chat = minime start | minime session new
+    let unread = minime turn start Flood --session $chat
+    assert equal (minime run Again --session $chat) Next
+    assert equal ($unread | minime turn wait | get text | str length) 8_000_000
+    $chat.agent | minime close
+}
+
+export def "test turns overlap under par-each" [] {
+    script (call meet) {echo: conversation}
+    let meet = minime tool meet "Waits for the others." {|_, context|
+        touch $"($context.session_id).here"
+        until "all to arrive" { (glob *.here | length) == 3 }
+    }
+    let agent = minime start --define {tools: [$meet]}
+    let replies = [a b c] | par-each --threads 3 --keep-order { minime run --agent $agent --full }
+    assert equal $replies.text [a b c]
+    assert equal ($replies.tool_calls | flatten).status [completed completed completed]
+    $agent | minime close
+}
+
+export def "test a session is reopened after its jobs are killed" [] {
+    script {echo: conversation, repeat: true}
+    let chat = minime start | minime session new
+    minime run First --session $chat
+    assert equal ($chat | minime reopen).job $chat.job
+
+    for job in (job list) { job kill $job.id } # As Ctrl-C does.
+    fails closed reopen { minime run Lost --session $chat }
+    let chat = $chat | minime reopen
+    assert equal (minime run Second --session $chat) "First\nSecond"
+    assert equal ($chat.agent | minime session list | select id cwd) [{id: $chat.id, cwd: $env.PWD}]
+    fails busy "already open" { $chat.agent | minime session resume $chat.id }
+    $chat.agent | minime close
+}
+
+export def "test a turn of its own agent waits for the last hook" [] {
+    script $ECHO
+    minime run Hi --define {hooks: {session_end: [{ sleep 200ms; touch ended }]}}
+    assert ("ended" | path exists)
+}
+
+export def "test a function fails in any way" [] {
+    script {calls: ([closure external stream] | each { {name: $in, arguments: {}} })} {text: Done}
+    let tools = [
+        (minime tool closure "Gives no JSON." { {|| 1 } })
+        (minime tool external "Exits with 3." { ^sh -c "exit 3" })
+        (minime tool stream "Fails part-way." { 1..3 | each { error make {msg: "Out of tea"} } })
+    ]
+    let calls = (minime run Go --define {tools: $tools} --full).tool_calls
+    assert equal $calls.status [failed failed failed]
+    for pair in ($calls.output | zip [JSON "exit code" "Out of tea"]) { assert str contains $pair.0 $pair.1 }
+}
+
+export def "test a typed answer is a value" [] {
+    script (call final_answer {value: [{city: Paris}]})
+    let schema = minime schema [{city: string, "people?": int}]
+    assert equal (minime run Cities --output $schema) [{city: Paris}]
+    assert equal (minime stream Cities --output $schema | last).data.output [{city: Paris}]
+}
+
+export def "test misuse names its cause" [] {
+    script $ECHO
+    let agent = minime start
+    let turn = minime turn start Hi --agent $agent
+    $turn | minime turn wait
+    fails usage "only once" { $turn | minime turn wait }
+    fails usage empty { minime run --agent $agent }
+    fails usage "expected a minime session" { minime run Hi --session $agent }
+    fails usage "--config cannot go with --agent" { minime run Hi --agent $agent --config a.yaml }
+    fails usage 'none\.png' { minime run Hi --agent $agent --attach [none.png] }
+    fails usage on_permission { minime start --define {on_permission: { true }} }
+    fails usage JSON { minime run Hi --agent $agent --output {type: { 1 }} }
+    fails usage "strng is not a shape" { minime schema {name: strng} }
+    fails limit "64 MiB" { "" | fill --width (2 ** 26) --character x | minime run --agent $agent }
+    assert equal (try { 1 / 0 } catch { minime failure }) null
+    $agent | minime close
+}
+
+export def "test define has the keys and types of mm -schema" [] {
+    let schema = ^$env.MM_BIN -schema | from json
+    let wanted = $schema.properties | items {|key, property| [$key (shape-of $property $schema)] } | into record
+    let listing = "scope commands | where name == 'minime define' | get 0.signatures.nothing | to nuon"
+    let flags = ^$nu.current-exe --no-config-file -c $"use ($MODULE | to nuon); ($listing)"
+        | from nuon
+        | where parameter_type in [named switch]
+        | each {|flag| [($flag.parameter_name | str replace pass- "" | str snake-case) ($flag.syntax_shape | default bool)] }
+        | into record
+    assert equal $flags $wanted
+}
+
+# The Nushell type for a JSON Schema, as deep as flags go.
+def shape-of [property: record, root: record]: nothing -> any {
+    match $property {
+        {"$ref": $pointer} => (shape-of ($root | get '$defs' | get ($pointer | path basename)) $root)
+        {anyOf: $choices} => {
+            let shapes = $choices | each {|choice| shape-of $choice $root } | sort
+            if ($shapes | length) == 1 { $shapes.0 } else { $"oneof<($shapes | str join ', ')>" }
+        }
+        {type: "array", items: $item} => $"list<($item.type? | default any)>"
+        {type: $type} => ({string: string, boolean: bool, object: record, "null": null} | get ([] | append $type).0)
+    }
+}
