@@ -52,6 +52,15 @@ for (const [name, template] of Object.entries(TEMPLATES)) {
   });
 }
 
+test("with a template with no tools, the typed answer's tool is shown only after the others", async (t) => {
+  const tooEarly =
+    "{% if 'final_answer' in messages[0].content %}{{ raise_exception('Too early') }}{% endif %}";
+  const mm = await start(t, tooEarly + MESSAGES + CUE);
+  const output = { type: "object", properties: { sure: { const: true } }, required: ["sure"] };
+  const reply = await mm.prompt("Go", { _meta: { mm: { output } } });
+  assert.deepEqual([reply.toolCalls[0].output, reply._meta.mm.output], ["painted red", { sure: true }]);
+});
+
 test("a schema that has no grammar does not stop calls to other tools", async (t) => {
   const odd = { ...paint({ type: "string", pattern: "^(?=a)(a)\\1$" }), name: "varnish" };
   const mm = await start(t, TEMPLATES["its template's tools"], { tools: [odd, paint()] });

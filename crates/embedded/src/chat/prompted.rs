@@ -9,18 +9,24 @@ use super::template::spaced_json;
 use super::{CALL_END, CALL_START, Conversation, turn};
 
 /// Exchanges that go before the conversation. On instructions alone, SmolLM2 1.7B answers even "Hello" with
-/// a call, or else refuses to call at all. The balance is delicate: the plain question has to come last.
-const EXAMPLES: [(&str, &str); 5] = [
+/// a call, or else refuses to call at all. The balance is delicate, and even the order matters.
+const EXAMPLES: [(&str, &str); 8] = [
+    (
+        "Summarise memo.doc",
+        r#"<tool_call>[{"name": "open_document", "arguments": {"path": "memo.doc"}}]</tool_call>"#,
+    ),
+    ("The tool returned:\nPaint the fence on Monday.", "It says to paint the fence on Monday."),
+    ("How do I sort an array in Ruby?", "Call `array.sort`."),
     ("Where is T-88?", r#"<tool_call>[{"name": "find_ticket", "arguments": {"id": "T-88"}}]</tool_call>"#),
     (
         "The tool returned:\n{\"queue\": \"billing\", \"state\": \"open\"}",
         "Ticket T-88 is open, in the billing queue.",
     ),
     (
-        "Describe plan.doc",
-        r#"<tool_call>[{"name": "open_document", "arguments": {"name": "plan.doc"}}]</tool_call>"#,
+        "Which day does plan.ini set?",
+        r#"<tool_call>[{"name": "open_document", "arguments": {"path": "plan.ini"}}]</tool_call>"#,
     ),
-    ("The tool returned:\nPaint the fence on Monday.", "It says to paint the fence on Monday."),
+    ("The tool returned:\ntask = paint\nday = Monday", "It sets Monday."),
     ("What is the largest planet?", "The largest planet is Jupiter."),
 ];
 
@@ -65,7 +71,7 @@ fn instructions(system: &str, tools: &[&ToolSpec]) -> String {
         "{system}\n\n\
          You have access to the following tools:\n<tools>{tools}</tools>\n\n\
          To use a tool, reply in exactly this format, with no other text:\n{CALL_START}{call}{CALL_END}\n\
-         If no tool is needed, answer the question directly."
+         Leave out optional arguments. If no tool is needed, answer the question directly."
     )
 }
 
