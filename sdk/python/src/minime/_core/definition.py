@@ -1,0 +1,112 @@
+"""Prepares an agent in code for the wire, where each function travels as an id. The runtime checks the rest."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from .._tool import Tool
+from .callbacks import Callback
+from .docstring import parse_docstring
+from .schema import Codec, Field, codec_for, codec_for_fields
+from .wire import Object, present, to_json
+
+
+def encode_definition(definition: Mapping[str, Any], callbacks: dict[str, Callback]) -> Object:
+    """Give the definition as JSON, and add its functions to `callbacks`."""
+    encoded = {}
+    for key, value in definition.items():
+        if key == "tools":
+            value = [_encode_tool(tool, callbacks) for tool in _listed(key, value)]
+        elif key == "hooks" and isinstance(value, Mapping):
+            value = {event: [_encode_hook(hook, callbacks) for hook in _listed(event, value[event])] for event in value}
+        elif key == "agents" and isinstance(value, Mapping):
+            value = {
+                name: encode_definition(agent, callbacks) if isinstance(agent, Mapping) else agent
+                for name, agent in value.items()
+            }
+        elif callable(value):
+            raise TypeError(f"{key} is not an option that takes a function")
+        encoded[key] = to_json(value)
+    return encoded
+
+
+def _listed(key: str, value: object) -> Sequence[Any]:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        raise TypeError(f"{key} must be a list")
+    return value
+
+
+def _register(callbacks: dict[str, Callback], callback: Callback) -> str:
+    function_id = f"f{len(callbacks) + 1}"
+    callbacks[function_id] = callback
+    return function_id
+
+
+def _encode_hook(hook: Any, callbacks: dict[str, Callback]) -> object:
+    keys = dict(hook) if isinstance(hook, Mapping) else {"run": hook}
+    run = keys.pop("run", None)
+    if not callable(run):
+        return hook
+    return {**keys, "function": _register(callbacks, Callback(lambda params: run(params["input"]), "output"))}
+
+
+def _encode_tool(entry: Any, callbacks: dict[str, Callback]) -> object:
+    if not callable(entry):
+        return entry
+    function = entry.function if isinstance(entry, Tool) else entry
+    written = _as_written(function)
+    options: Object = {}
+    for layer in (written, entry):
+        options |= layer.options if isinstance(layer, Tool) else {}
+    name = options.pop("name", getattr(written, "__name__", "<unnamed>"))
+    if name in ("<lambda>", "<unnamed>"):
+        raise TypeError(f"{function!r} has no name for the model; give it one with tool(function, name=...)")
+
+    description, notes = parse_docstring(inspect.getdoc(written))
+    try:
+        codec = codec_for(options.pop("parameters")) if "parameters" in options else _signature(function, notes)
+    except TypeError as error:
+        raise TypeError(f"tool {name}: {error}") from error
+    callback = Callback(lambda params: function(**codec.load(params["arguments"])), "value")
+    function_id = _register(callbacks, callback)
+    return present(name=name, description=description, parameters=codec.schema, function=function_id) | options
+
+
+def _as_written(function: Callable[..., object]) -> Callable[..., object]:
+    """Look through partials to what has a name and a docstring."""
+    return _as_written(function.func) if isinstance(function, functools.partial) else function
+
+
+def _signature(function: Callable[..., object], notes: Mapping[str, str]) -> Codec:
+    written = inspect.unwrap(_as_written(function))
+    scope = getattr(written, "__globals__", None) or vars(sys.modules[written.__module__])
+    # What a partial has bound is the program's choice, such as a customer's id, and the model must not change it.
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    fields, others = [], None
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise TypeError(f"the model gives arguments by name, so it cannot give {name}")
+        if name in bound:
+            continue
+        hint = _resolve(name, parameter.annotation, scope)
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            is_required = parameter.default is parameter.empty
+            fields.append(Field(name, hint, is_required, notes.get(name), None if is_required else parameter.default))
+        elif not bound:
+            others = hint
+    return codec_for_fields(fields, others)
+
+
+def _resolve(name: str, annotation: object, scope: dict[str, Any]) -> object:
+    """Resolve one hint, so that the others, such as the return type, need not exist at run time."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    try:
+        return get_type_hints(SimpleNamespace(__annotations__={name: annotation}), scope, include_extras=True)[name]
+    except NameError as error:
+        raise TypeError(f"the hint of {name} must exist at run time, at the top of its module: {error}") from error
