@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from minime import Agent, AsyncAgent, ConfigError, ModelError, StartError, current_context
+from minime import Agent, AsyncAgent, ClosedError, ConfigError, ModelError, StartError, current_context
 
 ENDLESS = {"when": "Count", "text": ["one", {"pause": 600}]}
 AGAIN = {"when": "Again", "text": "Still here"}
@@ -137,6 +137,16 @@ def test_a_failed_start_is_raised_by_whatever_waits_first():
             await AsyncAgent(sytem="Be brief.").run("Hi")
         with pytest.raises(StartError, match="no-such-mm"):
             await AsyncAgent(mm="no-such-mm")
+
+    asyncio.run(main())
+
+
+def test_an_agent_can_be_closed_before_it_has_started():
+    async def main():
+        agent = AsyncAgent()
+        await agent.close()
+        with pytest.raises(ClosedError):
+            await agent.run("Hi")
 
     asyncio.run(main())
 
@@ -268,21 +278,29 @@ def test_a_program_can_end_in_mid_turn_without_closing(script, python):
 FORKING = """
 import os, warnings, minime
 warnings.simplefilter("ignore", DeprecationWarning)  # Of forking with threads.
-agent = minime.Agent()
+agent = minime.Agent.spawn(["sh", "-c", '"$MM_BIN" -acp && touch saw-the-end'])
+parent_is_done, tell_child = os.pipe()
 if os.fork() == 0:
+    os.close(tell_child)
+    os.read(parent_is_done, 1)
     try:
         agent.run("Inherited")
     except minime.ClosedError as error:
         with minime.Agent() as own:
             print(error, own.run("Child").text, flush=True)
     os._exit(0)
+print(agent.run("Parent").text, flush=True)
+agent.close()
+os.close(tell_child)
 os.wait()
-print(agent.run("Parent").text)
 """
 
 
 def test_a_forked_child_needs_an_agent_of_its_own(python):
-    assert python("-c", FORKING).endswith("after the fork Child\nParent\n")
+    parent, child = python("-c", FORKING).splitlines()
+    assert parent == "Parent"
+    assert child.endswith("after the fork Child")
+    assert Path("saw-the-end").exists(), "the child held the agent's input open"
 
 
 def test_errors_and_replies_can_cross_processes(script):

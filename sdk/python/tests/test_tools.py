@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import pydantic
 import pytest
 
 import minime
@@ -91,9 +92,13 @@ def test_methods_are_tools_and_tools_stay_callable(script):
     assert (shop.stock("jam"), orders_of("me")) == ("Corner has jam", "1 of me")
 
 
-def test_the_model_cannot_change_what_a_partial_has_bound(script):
+MINE = functools.partial(orders_of, customer="me")
+
+
+@pytest.mark.parametrize("mine", [MINE, functools.partial(tool(MINE))], ids=["outermost", "wrapped"])
+def test_the_model_cannot_change_what_a_partial_has_bound(mine, script):
     script(("orders", {"customer": "other"}), ("orders", {"limit": 2}), {"text": "Done"})
-    with Agent(tools=[functools.partial(orders_of, customer="me")], on_permission=lambda call: False) as agent:
+    with Agent(tools=[mine], on_permission=lambda call: False) as agent:
         other, own = agent.run("Go").tool_calls
     assert (other.status, own.output) == ("failed", "2 of me")
 
@@ -153,6 +158,7 @@ def test_a_missing_handler_is_warned_of_once(script, caplog):
 
 
 def takes_bytes(data: bytes): ...
+def takes_a_field(count: int = pydantic.Field(1)): ...
 def takes_any_number(*names: str): ...
 def takes_unknown(thing: "Unknown"): ...  # noqa: F821
 
@@ -162,6 +168,7 @@ def takes_unknown(thing: "Unknown"): ...  # noqa: F821
     [
         ({"tools": [lambda: 1]}, TypeError, "no name"),
         ({"tools": [takes_bytes]}, TypeError, "tool takes_bytes: data: .*bytes"),
+        ({"tools": [takes_a_field]}, TypeError, "count: Annotated"),
         ({"tools": [takes_any_number]}, TypeError, "cannot give names"),
         ({"tools": [takes_unknown]}, TypeError, "thing.*Unknown"),
         ({"tools": "shell"}, TypeError, "tools must be a list"),

@@ -1,4 +1,4 @@
-"""What can go wrong. Misuse of the API is a plain TypeError or ValueError."""
+"""What can go wrong. Misuse of the API raises a built-in exception instead."""
 
 from __future__ import annotations
 

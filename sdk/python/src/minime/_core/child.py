@@ -10,8 +10,9 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from .._definition import StrPath
 from .._errors import ExitedError, ProtocolError, StartError
@@ -54,6 +55,7 @@ def _packaged_mm() -> str | None:
 
 class Child(asyncio.SubprocessProtocol):
     is_local = True
+    started: ClassVar[weakref.WeakSet[Child]] = weakref.WeakSet()
 
     def __init__(
         self, command: Sequence[StrPath], env: Mapping[str, str] | None, on_stderr: Callable[[str], object] | None
@@ -99,8 +101,18 @@ class Child(asyncio.SubprocessProtocol):
             self._stop()
             await self._gone.wait()
 
+    @classmethod
+    def disown_all(cls) -> None:
+        """In a forked process, let go of each agent's input, or the agent would never see its end."""
+        for child in cls.started:
+            if stdin := child._pipe(STDIN):
+                with open(os.devnull, "wb") as nowhere:
+                    os.dup2(nowhere.fileno(), stdin.get_extra_info("pipe").fileno(), inheritable=False)
+        cls.started.clear()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast("asyncio.SubprocessTransport", transport)
+        self.started.add(self)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == STDOUT:
@@ -177,3 +189,7 @@ class Child(asyncio.SubprocessProtocol):
             message += f"; its stderr ends:\n{last_words}"
         self._receiver.end(ExitedError(message, status=status, stderr=self._stderr))
         self._gone.set()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=Child.disown_all)

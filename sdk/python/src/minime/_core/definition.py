@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -55,21 +54,21 @@ def _encode_hook(hook: Any, callbacks: dict[str, Callback]) -> object:
     return {**keys, "function": _register(callbacks, Callback(lambda params: run(params["input"]), "output"))}
 
 
-def _encode_tool(entry: Any, callbacks: dict[str, Callback]) -> object:
-    if not callable(entry):
-        return entry
-    function = entry.function if isinstance(entry, Tool) else entry
-    written = _as_written(function)
+def _encode_tool(function: Any, callbacks: dict[str, Callback]) -> object:
+    if not callable(function):
+        return function
+    layers = list(_layers(function))
     options: Object = {}
-    for layer in (written, entry):
+    for layer in reversed(layers):
         options |= layer.options if isinstance(layer, Tool) else {}
-    name = options.pop("name", getattr(written, "__name__", "<unnamed>"))
-    if name in ("<lambda>", "<unnamed>"):
-        raise TypeError(f"{function!r} has no name for the model; give it one with tool(function, name=...)")
+    written = next(layer for layer in layers if not isinstance(layer, Tool | functools.partial))
+    name = options.pop("name", getattr(written, "__name__", None))
+    if name in (None, "<lambda>"):
+        raise TypeError(f"{written!r} has no name for the model; give it one with tool(function, name=...)")
 
     description, notes = parse_docstring(inspect.getdoc(written))
     try:
-        codec = codec_for(options.pop("parameters")) if "parameters" in options else _signature(function, notes)
+        codec = codec_for(options.pop("parameters")) if "parameters" in options else _signature(layers, notes)
     except TypeError as error:
         raise TypeError(f"tool {name}: {error}") from error
     callback = Callback(lambda params: function(**codec.load(params["arguments"])), "value")
@@ -77,26 +76,28 @@ def _encode_tool(entry: Any, callbacks: dict[str, Callback]) -> object:
     return present(name=name, description=description, parameters=codec.schema, function=function_id) | options
 
 
-def _as_written(function: Callable[..., object]) -> Callable[..., object]:
-    """Look through partials to what has a name and a docstring."""
-    return _as_written(function.func) if isinstance(function, functools.partial) else function
+def _layers(function: Any) -> Iterator[Any]:
+    """Go from a callable through its partials and decorators, `@tool` among them, to the function inside."""
+    while function is not None:
+        yield function
+        function = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
 
 
-def _signature(function: Callable[..., object], notes: Mapping[str, str]) -> Codec:
-    written = inspect.unwrap(_as_written(function))
-    scope = getattr(written, "__globals__", None) or vars(sys.modules[written.__module__])
+def _signature(layers: list[Any], notes: Mapping[str, str]) -> Codec:
+    scope = getattr(layers[-1], "__globals__", None) or getattr(inspect.getmodule(layers[-1]), "__dict__", {})
     # What a partial has bound is the program's choice, such as a customer's id, and the model must not change it.
-    bound = function.keywords if isinstance(function, functools.partial) else {}
+    bound = {name for layer in layers if isinstance(layer, functools.partial) for name in layer.keywords}
     fields, others = [], None
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in inspect.signature(layers[0]).parameters.items():
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
             raise TypeError(f"the model gives arguments by name, so it cannot give {name}")
+        if type(parameter.default).__name__ == "FieldInfo":
+            raise TypeError(f"Field(...) is no default value; write {name}: Annotated[..., Field(...)]")
         if name in bound:
             continue
         hint = _resolve(name, parameter.annotation, scope)
         if parameter.kind is not parameter.VAR_KEYWORD:
-            is_required = parameter.default is parameter.empty
-            fields.append(Field(name, hint, is_required, notes.get(name), None if is_required else parameter.default))
+            fields.append(Field(name, hint, parameter.default is parameter.empty, notes.get(name), parameter.default))
         elif not bound:
             others = hint
     return codec_for_fields(fields, others)
