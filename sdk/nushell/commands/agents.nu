@@ -1,14 +1,14 @@
 # Starting and ending agents.
 
 use ../lib/agent.nu *
-use ../lib/connection.nu [close-connection]
-use ../lib/failure.nu [CODE_PREFIX raise]
+use ../lib/connection.nu [close-connection is-connected]
+use ../lib/failure.nu [CODE_PREFIX details-of raise]
 use ../lib/jobs.nu [ask is-alive]
 
 # Start an agent, which runs until `minime close`.
 @category minime
 @example "Start an agent from its file" { let agent = minime start agent.yaml }
-@example "Define one in code" { minime start --define {model: ollama/qwen3:8b, tools: [read_file]} }
+@example "Define one in code" { minime start --define {model: "ollama/qwen3:8b", tools: [read_file]} }
 export def start [
     config?: path # The agent file
     --define: record # Keys of an agent file, in place of one or added to it
@@ -51,7 +51,9 @@ export def connect [
         environment: ({MM_TOKEN: $token} | compact)
     }
     try { start-agent [(find-mm $mm) -acp -connect $url] $options } catch {|error|
-        if $error.details.code == $"($CODE_PREFIX)exited" { raise {kind: start, message: $error.msg} } else { $error.raw }
+        # A bridge that exits before the handshake has not reached the server.
+        if (details-of $error).code == $"($CODE_PREFIX)exited" { raise {kind: start, message: $error.msg} }
+        $error.raw
     }
 }
 
@@ -74,13 +76,13 @@ export def close []: record -> nothing {
 export def reopen []: record -> record {
     let target = $in | expect agent session
     let agent = if $target.type == agent { $target } else { $target.agent }
-    if "ok" in (ask $agent.job {ping: true}) {
-        return (if (is-alive $target.job) { $target } else { do $target.reopen $agent })
+    if (is-connected $agent.job) {
+        return (if (is-alive $target.job) { $target } else { reopen-session $agent $target })
     }
     close-connection $agent.job
-    let fresh = do $agent.reopen
+    let fresh = restart-agent $agent
     if $target.type == agent { return $fresh }
-    try { do $target.reopen $fresh } catch {|error|
+    try { reopen-session $fresh $target } catch {|error|
         close-connection $fresh.job
         $error.raw
     }

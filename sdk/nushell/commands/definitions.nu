@@ -2,7 +2,9 @@
 
 use ../lib/failure.nu [raise]
 
-const JSON_TYPES = {string: string, int: integer, float: number, number: number, bool: boolean, record: object, list: array}
+const JSON_TYPES = {
+    string: string, int: integer, float: number, number: number, bool: boolean, record: object, list: array
+}
 
 # Make a definition for --define, with its keys checked and completed as you type.
 #
@@ -80,10 +82,14 @@ export def schema [
         [$item] => {type: array, items: (schema $item)}
         _ if $shape in ($JSON_TYPES | columns) => {type: ($JSON_TYPES | get $shape)}
         _ if ($shape | describe) starts-with record => {
-            type: object
-            properties: ($shape | items {|key, field| [($key | str trim --right --char "?") (schema $field)] } | into record)
-            required: ($shape | columns | where $it !~ '\?$')
-            additionalProperties: false
+            const OPTIONAL = '\?$'
+            let fields = $shape | items {|key, field| [($key | str replace --regex $OPTIONAL "") (schema $field)] }
+            {
+                type: object
+                properties: ($fields | into record)
+                required: ($shape | columns | where $it !~ $OPTIONAL)
+                additionalProperties: false
+            }
         }
         _ => {
             let known = $"($JSON_TYPES | columns | str join ', '), any, a list of one shape, or a record of shapes"

@@ -8,8 +8,8 @@ use ../lib/turn.nu *
 export module run {
     # Run a prompt and give the answer: its text, or its value with --output.
     #
-    # Text in the pipeline joins the prompt, binary data is attached, and any other value is sent as JSON. A limit, a
-    # blocked prompt, and a call that was refused because nobody could be asked are errors, unless --full is given.
+    # Text in the pipeline joins the prompt, binary data is attached, and any other value is sent as JSON. Unless
+    # --full is given, these raise: a limit, a cancel, a blocked prompt, a call refused because nobody could be asked.
     @category minime
     @example "Summarise a file" { open notes.txt | minime run "Summarise" --config agent.yaml }
     @example "Get a table" { minime run "Three capitals" --output (minime schema [{city: string, people: int}]) }
@@ -69,7 +69,7 @@ export def stream [
 
 # Send a prompt and go on at once. Read the turn with `minime turn wait` or `minime turn events`.
 @category minime
-@example "Overlap two turns" '[Go Rust] | each { minime turn start Describe -a $agent } | collect | each { minime turn wait }'
+@example "Two at once" '[(minime turn start A -a $agent) (minime turn start B -a $agent)] | each { minime turn wait }'
 export def "turn start" [
     prompt?: string # What to ask. The input of the pipeline follows it
     --config (-c): path # An agent file, to start for this turn alone
@@ -107,7 +107,7 @@ export def "turn events" []: record -> table<type: string, text: string, data: a
 
 # Cancel a turn, or every turn of a session, without waiting.
 #
-# A cancel is no error: the reply has the stop reason cancelled and the text so far.
+# The reply has the stop reason cancelled and the text so far.
 @category minime
 @example "Keep what has been written" '$turn | minime cancel; $turn | minime turn wait | get text'
 export def cancel []: record -> nothing {

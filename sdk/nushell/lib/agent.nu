@@ -49,7 +49,7 @@ export def start-agent [command: list<string>, options: record]: nothing -> reco
     }
     let definition = split-definition $options.define agent
     let connection = with-env $options.environment { open-connection $command }
-    let folder = $env.PWD
+    let launch = {folder: $env.PWD, command: $command, options: $options}
     try {
         let agent = {
             type: agent
@@ -59,7 +59,7 @@ export def start-agent [command: list<string>, options: record]: nothing -> reco
             offers: (initialize $connection $definition.agent)
             closures: $definition.closures
             on_permission: $options.on_permission
-            reopen: { cd $folder; start-agent $command $options } # A closure also keeps a token off the screen.
+            launch: {|| $launch } # In a closure, keys and tokens stay off the screen.
         }
         if $definition.agent != null { require $agent agent }
         $agent
@@ -81,7 +81,7 @@ def initialize [connection: int, definition: any]: nothing -> list<string> {
 
     let version = do $find $.protocolVersion
     if $version != $PROTOCOL_VERSION {
-        raise {kind: protocol, message: $"the agent speaks version ($version | to json --raw) of ACP, and this client 1"}
+        raise {kind: protocol, message: $"the agent speaks version ($version) of ACP, and this client version 1"}
     }
     $FEATURES
     | where { (do $find $in.path) not-in [null false] }
@@ -120,12 +120,17 @@ export def open-session [agent: record, how: string, id: any, options: record]: 
     if $definition.agent != null { require $agent agent }
     if $options.system != null { require $agent system }
 
+    let extra = {
+        agent: $definition.agent
+        save: (if $lifetime != kept { false })
+        allowFunctions: (if $on_permission == null { true })
+    }
     let params = {
         sessionId: $id
         cwd: $cwd
         mcpServers: []
         systemPrompt: (if $options.system != null { {mode: append, content: [{type: text, text: $options.system}]} })
-        _meta: {mm: ({agent: $definition.agent, save: (if $lifetime != kept { false }), allowFunctions: ($on_permission == null)} | compact)}
+        _meta: {mm: ($extra | compact)}
     }
     let session = spawn-session $"session/($how)" ($params | compact) {
         connection: $agent.job
@@ -135,5 +140,17 @@ export def open-session [agent: record, how: string, id: any, options: record]: 
         lifetime: $lifetime
     }
     let same = $options | update cwd $cwd
-    {type: session, ...$session, agent: $agent, reopen: {|agent| open-session $agent resume $session.id $same }}
+    {type: session, ...$session, agent: $agent, options: {|| $same }}
+}
+
+# Starts another agent as this one was started.
+export def restart-agent [agent: record]: nothing -> record {
+    let launch = do $agent.launch
+    cd $launch.folder
+    start-agent $launch.command $launch.options
+}
+
+# Resumes a session with the options that it had.
+export def reopen-session [agent: record, session: record]: nothing -> record {
+    open-session $agent resume $session.id (do $session.options)
 }

@@ -17,9 +17,7 @@ export def split-definition [definition: any, scope: string]: nothing -> record<
                 $split.agent | reject $place | insert ($path | drop | append function | into cell-path) $id
             }
             [_, _, "hooks", ..] => { $split.agent | update $place {function: $id} }
-            _ => {
-                raise {kind: usage, message: $"a closure cannot stand at ($place): only a tool's `run` or a hook can be one"}
-            }
+            _ => { raise {kind: usage, message: $"($place) is a closure, and only a tool's `run` or a hook can be"} }
         }
         {agent: $agent, closures: ($split.closures | insert $id { $definition | get $place })}
     }
@@ -55,7 +53,8 @@ export def call-closure [closures: record, request: record<method: string, param
 # Asks the permission handler, and fails closed.
 export def decide [handler: closure, call: record, session_id: string]: nothing -> any {
     try { $call | do $handler $call {session_id: $session_id} | collect } catch {|error|
-        print --stderr $"minime: the permission handler failed, so the call was refused: (message-of $error | printable)"
+        let why = message-of $error | printable
+        print --stderr $"minime: the permission handler failed, so the call was refused: ($why)"
         false
     }
 }
@@ -71,9 +70,8 @@ export def choose-option [decision: any, options: list<any>]: nothing -> record 
         true => [allow_once]
         _ => [reject_once reject_always]
     }
-    let chosen = $kinds | each --flatten {|kind|
-        $options | each {|option| match $option { {kind: $offered, optionId: $id} if $offered == $kind => $id } }
-    }
+    let offered = $options | each {|option| match $option { {kind: _, optionId: _} => $option } }
+    let chosen = $kinds | each --flatten {|kind| $offered | where kind == $kind | get optionId }
     if ($chosen | is-empty) { return $QUESTION_CANCELLED }
     let why = match $decision {
         {reason: $reason} if ($reason | describe) == string => {_meta: {mm: {reason: $reason}}}

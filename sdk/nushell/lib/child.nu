@@ -13,7 +13,7 @@ const STDERR_TAIL = 8192
 # Starts the process, with the calling job as its owner.
 export def spawn-child [command: list<string>]: nothing -> int {
     let owner = job id
-    spawn-job ($command.0 | path basename) {
+    spawn-job {
         let log = mktemp --tmpdir minime-XXXXXXXX.log
         try {
             let status = try { relay $command $log $owner } catch {|error|
@@ -33,10 +33,11 @@ def relay [command: list<string>, log: path, owner: int]: nothing -> int {
     | take until {|line| $line == $END_OF_INPUT }
     | to text
     | run-external ...$command err> $log
-    | lines
+    | into binary
+    | bytes split 0x[0a] # Up to Nushell 0.111, `lines` fails on bytes that are not UTF-8.
     | generate {|line, unchecked|
-        post $owner {line: $line}
-        if $unchecked < $BYTES_BETWEEN_GATES { return {next: ($unchecked + ($line | str length))} }
+        post $owner {line: ($line | decode utf-8)}
+        if $unchecked < $BYTES_BETWEEN_GATES { return {next: ($unchecked + ($line | bytes length))} }
         wait-at-gate $owner
         {next: 0}
     } 0
@@ -47,7 +48,7 @@ def relay [command: list<string>, log: path, owner: int]: nothing -> int {
 # A mailbox takes any amount, so the reader asks for leave to go on. It cannot wait for a message, as the thread
 # that feeds the process holds the mailbox. It waits instead for the end of a job, which the owner ends by a message.
 def wait-at-gate [owner: int]: nothing -> nothing {
-    let gate = spawn-job gate { job recv }
+    let gate = spawn-job { job recv }
     post $owner {gate: $gate}
     while (is-alive $gate) { sleep 5ms }
 }
@@ -58,7 +59,7 @@ def tail [log: path]: nothing -> string {
 }
 
 # `status` is an exit code, a signal's number negated, or why the process could not be run.
-def exit-failure [program: string, status: oneof<int, string>, stderr: string]: nothing -> record {
+def exit-failure [program: string, status: any, stderr: string]: nothing -> record {
     if ($status | describe) == string { return {kind: start, message: $"cannot run ($program): ($status)"} }
     let how = if $status < 0 { $"was ended by signal (0 - $status)" } else { $"exited with status ($status)" }
     let last_words = $stderr | lines | last 1 | each { str substring --grapheme-clusters (-300).. }

@@ -15,7 +15,7 @@ const STALL_AT = 1024 * 1024
 const GRACE = 5sec
 
 export def open-connection [command: list<string>]: nothing -> int {
-    spawn-job connection {
+    spawn-job {
         mut state: record = {
             child: (spawn-child $command)
             pending: {} # Requests by id.
@@ -31,6 +31,11 @@ export def open-connection [command: list<string>]: nothing -> int {
             $state = regulate (handle $state $message)
         }
     }
+}
+
+# Whether the agent's process is still there.
+export def is-connected [connection: int]: nothing -> bool {
+    (ask $connection {ping: true}).ok? == true
 }
 
 # Closes the sessions, ends the process, and waits for both. Never fails.
@@ -67,7 +72,7 @@ def handle [state: record, message: record]: nothing -> record {
             return ($state | update warned true)
         }
         {write: $line} => { post $state.child $line }
-        {ping: true} => { deliver $message.to (if $state.failure == null { {ok: null} } else { {error: $state.failure} }) }
+        {ping: true} => { deliver $message.to {ok: ($state.failure == null)} }
         {list_sessions: true} => {
             deliver $message.to {ok: ($state.sessions | items {|id, it| [$id $it.job] } | into record)}
         }
@@ -77,9 +82,9 @@ def handle [state: record, message: record]: nothing -> record {
 
 def send [state: record, request: record]: nothing -> record {
     let reopens = $request.method in $OPENERS and $request.session != null
-    let failure = if $state.failure != null { $state.failure } else if $reopens and $request.session in $state.sessions {
+    let failure = $state.failure | default (if $reopens and $request.session in $state.sessions {
         {kind: busy, message: $"session ($request.session) is already open"}
-    }
+    })
     if $failure != null {
         deliver $request.to {error: $failure, id: $request.id}
         return $state
@@ -119,17 +124,13 @@ def route [state: record, frame: any, size: int]: nothing -> record {
         {method: "$/cancel_request", params: {requestId: $id}} => {
             for session in ($state.sessions | values) { post $session.job {withdraw: $id} }
         }
-        {method: $method, id: _, params: {sessionId: $id}} if $method in $CALLBACKS and (session-of $state $id) != null => {
-            post (session-of $state $id).job {call: $frame}
-        }
-        {method: $method, id: $id} => {
-            let error = if $method in $CALLBACKS {
-                {code: $INTERNAL_ERROR, message: "No such session is open"}
-            } else {
-                {code: $METHOD_NOT_FOUND, message: "Method not found"}
+        {method: $method, id: $id, params: {sessionId: $session}} if $method in $CALLBACKS => {
+            match (session-of $state $session) {
+                {job: $job} => { post $job {call: $frame} }
+                null => { respond (job id) $id {error: {code: $INTERNAL_ERROR, message: "No such session is open"}} }
             }
-            respond (job id) $id {error: $error}
         }
+        {method: _, id: $id} => { respond (job id) $id {error: $METHOD_NOT_FOUND} }
         {id: $id} if ($id | describe) == int => { return (settle $state $id (outcome-of $frame)) }
     }
     $state
@@ -138,7 +139,8 @@ def route [state: record, frame: any, size: int]: nothing -> record {
 def forward [state: record, id: any, update: record, size: int]: nothing -> record {
     let session = session-of $state $id
     if $session == null {
-        return (if (is-opening $state) { $state | update early { append {session: $id, update: $update} } } else { $state })
+        if not (is-opening $state) { return $state }
+        return ($state | update early { append {session: $id, update: $update} })
     }
     let unread = $session.unread + $size
     post $session.job {update: $update, size: $size, unread: $unread}

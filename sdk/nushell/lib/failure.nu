@@ -24,14 +24,23 @@ export def unwrap []: record -> any {
     if "error" in $result { raise $result.error } else { $result.ok }
 }
 
-# A caught error and those that it wraps, outermost first.
-export def causes [details: record]: nothing -> list<record> {
-    [$details] ++ ($details.inner | each --flatten {|inner| causes $inner })
+# The `msg`, `code`, `help` and `inner` of a caught error. Older versions of Nushell give them as JSON.
+export def details-of [error: record]: nothing -> record {
+    if "details" in $error { $error.details } else { $error.json | from json }
+}
+
+# The details of a caught error and of those that it wraps, outermost first.
+export def causes [error: record]: nothing -> list<record> {
+    with-inner (details-of $error)
+}
+
+def with-inner [details: record]: nothing -> list<record> {
+    [$details] ++ ($details.inner | each --flatten {|inner| null | with-inner $inner })
 }
 
 # What a caught error says, without the wrappers that pipelines put around it.
 export def message-of [error: record]: nothing -> string {
-    causes $error.details | where code != "nu::shell::eval_block_with_input" | get msg | str join ": "
+    causes $error | where code != "nu::shell::eval_block_with_input" | get msg | str join ": "
 }
 
 # Replaces the characters by which an agent's text could drive a terminal.

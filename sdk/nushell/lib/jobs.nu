@@ -1,13 +1,13 @@
 # Messages between jobs. Each is tagged, so the program's own mail is left alone.
 
-use failure.nu [CLOSED]
+use failure.nu [CLOSED details-of]
 
 # The tag under which this module's jobs take their orders.
 export const INBOX = 1
 
 # Starts a job that says nothing when Ctrl-C or a cancel ends it.
-export def spawn-job [description: string, work: closure]: nothing -> int {
-    job spawn --description $"minime: ($description)" {
+export def spawn-job [work: closure]: nothing -> int {
+    job spawn {
         try { do $work } catch {|error|
             if $error.msg != "Operation interrupted" { print --stderr $error.rendered }
         }
@@ -56,7 +56,7 @@ export def deliver [to: record<job: int, tag: int>, message: any]: nothing -> no
 export def poll [tag: int, patience: duration = 0sec]: nothing -> any {
     try { job recv --tag $tag --timeout $patience } catch {|error|
         # Ctrl-C is caught here too, and must go on.
-        if $error.details.code != "nu::shell::job::recv_timeout" { $error.raw }
+        if (details-of $error).code != "nu::shell::job::recv_timeout" { $error.raw }
     }
 }
 
@@ -90,5 +90,5 @@ export def stash [pile: int, item: any]: nothing -> nothing {
 
 # Empties a pile, oldest first.
 export def unstash [pile: int]: nothing -> list<any> {
-    generate {|_| match (poll $pile) { null => ({}), $item => {out: $item, next: true} } } true | collect
+    0.. | each { [(poll $pile)] } | take while { $in.0 != null } | each { $in.0 } | collect
 }

@@ -34,7 +34,9 @@ export def to-blocks [prompt: any, input: any, attachments: list<string>]: nothi
 def attach [file: string]: nothing -> record {
     let path = $file | path expand
     if ($path | path type) != file { raise {kind: usage, message: $"cannot attach ($file): it is not a file"} }
-    if (ls $path).0.size > $MESSAGE_LIMIT { raise {kind: limit, message: $"($file) is over the protocol's limit of 64 MiB"} }
+    if (ls $path).0.size > $MESSAGE_LIMIT {
+        raise {kind: limit, message: $"($file) is over the protocol's limit of 64 MiB"}
+    }
     let location = $path | path split | skip 1 | each { url encode } | str join "/"
     embed (open --raw $path | into binary) $"file:///($location)"
 }

@@ -4,7 +4,7 @@ use failure.nu [message-of unwrap]
 use jobs.nu *
 
 export const MESSAGE_LIMIT = 64MiB
-export const METHOD_NOT_FOUND = -32601
+export const METHOD_NOT_FOUND = {code: -32601, message: "Method not found"}
 export const INTERNAL_ERROR = -32603
 export const REQUEST_CANCELLED = {code: -32800, message: "Request cancelled"}
 
@@ -47,7 +47,7 @@ export def outcome-of [response: record]: nothing -> record {
 export def send-request [connection: int, call: record<id: int, method: string, params: record>, to: record] {
     match (encode-frame $call) {
         {ok: $line} => {
-            post $connection {request: $line, id: $call.id, method: $call.method, session: $call.params.sessionId?, to: $to}
+            post $connection {request: $line, ...($call | select id method), session: $call.params.sessionId?, to: $to}
         }
         $failed => { deliver $to {...$failed, id: $call.id} }
     }

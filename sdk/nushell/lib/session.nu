@@ -23,12 +23,12 @@ const OVERFLOW = {kind: overflow, message: "the turn was cancelled: 64 MiB of it
 # `lifetime`: `kept` until it is closed, for one `turn`, or for one turn that takes the `agent` with it.
 export def spawn-session [method: string, params: record, setup: record]: nothing -> record {
     let to = new-address
-    let job = spawn-job session {
+    let job = spawn-job {
         match [(try-request $setup.connection $method $params) $params] {
             [{error: $failure}, _] => { deliver $to {error: $failure} }
             [_, {sessionId: $id}] | [{ok: {sessionId: $id}}, _] if ($id | describe) == string => {
-                let history = if $method == session/load { history-of (unstash $INBOX | get --optional update | compact) }
-                deliver $to {ok: {id: $id, job: (job id), history: ($history | default [])}}
+                let replayed = if $method == session/load { unstash $INBOX | each { $in.update? } } else { [] }
+                deliver $to {ok: {id: $id, job: (job id), history: (history-of $replayed)}}
                 serve {...$setup, id: $id}
             }
             _ => { deliver $to {error: {kind: protocol, message: $"the agent answered ($method) with no sessionId"}} }
@@ -143,7 +143,9 @@ def finish-turn [state: record, outcome: record]: nothing -> record {
     let verdict = match $outcome {
         _ if $turn.overflowed => {error: $OVERFLOW}
         {error: $failure} => {error: $failure}
-        {ok: {stopReason: $why}} if ($why | describe) == string => (judge $turn (take-reply $state.transcript $outcome.ok))
+        {ok: {stopReason: $why}} if ($why | describe) == string => {
+            judge $turn (take-reply $state.transcript $outcome.ok)
+        }
         _ => {error: {kind: protocol, message: "the agent answered a prompt with no stopReason"}}
     }
     discard-text
@@ -153,7 +155,8 @@ def finish-turn [state: record, outcome: record]: nothing -> record {
 
 def conclude [state: record, turn: record, verdict: record]: nothing -> record {
     let state = if $state.lifetime == kept { $state } else { close $state null }
-    farewell (farewell $state $turn.to $verdict) {job: $turn.timer, tag: $INBOX} over
+    let state = if $turn.left? == true { $state } else { farewell $state $turn.to $verdict }
+    farewell $state {job: $turn.job, tag: $INBOX} over
 }
 
 # A session of one turn has its last word when it has closed, so a script that then ends cuts no hook short.
@@ -200,7 +203,7 @@ def start-callback [state: record, request: record]: nothing -> record {
 def run-callback [state: record, request: record, call: any, work: closure]: nothing -> record {
     let session = job id
     let callers = [...($state.running?.callers? | default []) $session]
-    let job = spawn-job callback {
+    let job = spawn-job {
         $env.MINIME_CALLERS = $callers
         post $session {answered: $request.id, answer: (do $work)}
     }

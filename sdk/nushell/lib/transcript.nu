@@ -8,6 +8,8 @@ const THOUGHTS = 3
 
 export const EMPTY_TRANSCRIPT = {calls: {}, refused: []}
 
+const CALL_ROWS = [[kind, type]; [tool_call, tool_call], [tool_call_update, tool_update]]
+
 const NEW_CALL = {
     id: null, name: null, title: "", kind: other, arguments: null, status: pending
     output: "", content: [], locations: [], agents: [], parent_id: null
@@ -30,9 +32,9 @@ export def transcribe [transcript: record, update: record]: nothing -> record<ro
             stash $THOUGHTS $text
             {row: (row thought --text $text), transcript: $transcript}
         }
-        {sessionUpdate: $kind, toolCallId: $id} if $kind in [tool_call tool_call_update] and ($id | describe) == string => {
+        {sessionUpdate: $kind, toolCallId: $id} if $kind in $CALL_ROWS.kind and ($id | describe) == string => {
             let call = merge-call $transcript $update
-            let type = if $kind == tool_call { "tool_call" } else { "tool_update" }
+            let type = ($CALL_ROWS | where kind == $kind).0.type
             {row: (row $type --data $call), transcript: (keep-call $transcript $call)}
         }
         _ => {row: (row other --data $update), transcript: $transcript}

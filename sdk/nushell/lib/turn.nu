@@ -24,10 +24,11 @@ export def begin-turn [prompt: any, options: record]: any -> record {
     }
     let to = new-address
     let timer = spawn-timer $session.job $to.tag $options.timeout
+    let turn = {id: $to.tag, job: $timer}
     post $session.job {
-        prompt: {id: $to.tag, to: $to, params: $params, typed: $typed, strict: $options.strict, callers: $callers, timer: $timer}
+        prompt: {...$turn, to: $to, params: $params, typed: $typed, strict: $options.strict, callers: $callers}
     }
-    {type: turn, id: $to.tag, job: $timer, reader: $to.job, session: ($session | select id job), connection: $session.agent.job}
+    {type: turn, ...$turn, reader: $to.job, session: ($session | select id job), connection: $session.agent.job}
 }
 
 # The session that the flags name, or one that lasts for this turn.
@@ -63,7 +64,7 @@ def refuse-flags [options: record, given: string, others: list<string>]: nothing
 
 # A job that lasts as long as the turn, and cancels it when its time is up.
 def spawn-timer [session: int, turn: int, timeout: any]: nothing -> int {
-    spawn-job turn {
+    spawn-job {
         if $timeout != null {
             if (poll $INBOX ([$timeout 0sec] | math max)) != null { return }
             post $session {cancel: $turn, reason: $"the timeout of ($timeout) passed"}
@@ -79,15 +80,14 @@ export def read-turn [turn: record]: nothing -> table<type: string, text: string
 }
 
 def rows [turn: record]: nothing -> list<record> {
-    generate {|unreported|
+    0.. | generate {|_, unreported|
         match (receive $turn.id [$turn.job $turn.session.job]) {
             {row: $row, size: $size} if $unreported + $size < $REPORT_EVERY => {out: $row, next: ($unreported + $size)}
             {row: $row, size: $size} => {
                 post $turn.connection {read: ($unreported + $size), session: $turn.session.id, turn: $turn.id}
                 {out: $row, next: 0}
             }
-            null if (is-alive $turn.session.job) => { raise {kind: usage, message: "a turn can be read only once"} }
-            null => { raise $CLOSED }
+            null => { raise {kind: closed, message: "the turn has been read already, or was ended by Ctrl-C"} }
             $verdict => {out: (row reply --data ($verdict | unwrap))}
         }
     } 0
@@ -99,10 +99,12 @@ def leave [turn: record]: nothing -> nothing {
 }
 
 # The stream that `source` makes, with `cleanup` run when it ends or is dropped, as by `first`. Nushell tells a
-# generator of neither. But a dropped `tee` pulls the rest of its input, and here that rest is the cleanup.
+# generator of neither. But a dropped `tee` pulls the rest of its input, and here that rest is the cleanup. In older
+# versions it pulls no more, and its closure sees that.
 def on-stream-end [cleanup: closure, source: closure]: nothing -> list<any> {
     [true false]
-    | each {|is_first| if $is_first { true } else { do $cleanup; null } }
-    | tee { ignore }
-    | each --flatten {|_| null | do $source }
+    | each {|is_first| if $is_first { true } else { do $cleanup; false } }
+    | tee { length | if $in < 2 { do $cleanup } }
+    | where $it
+    | each --flatten $source
 }

@@ -2,7 +2,7 @@
 
 # `{ok: reply}` or `{error: failure}`. A strict turn fails wherever the `mm` command would.
 export def judge [turn: record, reply: record]: nothing -> record {
-    let reply = $reply | update reason { default $turn.cancel_reason }
+    let reply = if $reply.stop_reason == cancelled { $reply | update reason $turn.cancel_reason } else { $reply }
     let why = $reply.reason | default $reply.stop_reason
     let failure = if $turn.typed and "output" not-in $reply {
         {kind: output, message: $"the turn stopped with no typed answer: ($why)"}
@@ -10,8 +10,10 @@ export def judge [turn: record, reply: record]: nothing -> record {
         null
     } else if $reply.stop_reason == refusal {
         {kind: blocked, message: $"the prompt was blocked or declined: ($why)"}
-    } else if $reply.stop_reason in [max_tokens max_turn_requests] or (is-timed-out $turn $reply) {
+    } else if $reply.stop_reason in [max_tokens max_turn_requests] {
         {kind: limit, message: $"the turn stopped at a limit: ($why)"}
+    } else if $reply.stop_reason == cancelled {
+        {kind: cancelled, message: (["the turn was cancelled" $reply.reason] | compact | str join ": ")}
     } else if $turn.unasked != null {
         {kind: refused, message: (nobody-to-ask $turn.unasked)}
     }
@@ -21,8 +23,4 @@ export def judge [turn: record, reply: record]: nothing -> record {
 export def nobody-to-ask [tool: any]: nothing -> string {
     let mend = "pass --on-permission, or allow it in the agent's permissions"
     $"a call of ($tool | to json --raw) was refused because nobody could be asked: ($mend)"
-}
-
-def is-timed-out [turn: record, reply: record]: nothing -> bool {
-    $reply.stop_reason == cancelled and $turn.cancel_reason != null
 }

@@ -20,12 +20,12 @@ def help-faults [command: record]: nothing -> list<string> {
         (if $command.description == "" { "no description" })
         (if ($command.examples | is-empty) { "no example" })
         ...($parameters | where description == "" | each { $"no help for ($in.parameter_name)" })
-        ...($command.examples | where not (do $script $it.example | nu-check) | each { $"a bad example: ($in.example)" })
+        ...($command.examples.example | where not (do $script $it | nu-check) | each { $"a bad example: ($in)" })
     ] | compact | each {|fault| $"($command.name) has ($fault)" }
 }
 
 let files = do { cd $ROOT; glob **/*.nu }
 let commands = scope commands | where name starts-with "minime "
-let faults = ($files | each --flatten {|file| file-faults $file }) ++ ($commands | each --flatten {|it| help-faults $it })
+let faults = $files | each {|file| file-faults $file } | append ($commands | each {|it| help-faults $it }) | flatten
 if ($faults | is-not-empty) { error make --unspanned {msg: ($faults | str join "\n")} }
 print $"($files | length) files and ($commands | length) commands checked"

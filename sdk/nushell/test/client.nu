@@ -51,7 +51,7 @@ export def "test a limit raises unless full" [] {
 
 export def "test a timeout raises unless full" [] {
     script $STALLS
-    fails limit timeout { minime run Count --timeout 100ms }
+    fails cancelled timeout { minime run Count --timeout 100ms }
     assert equal (minime run Count --timeout 0sec --full).stop_reason cancelled
 }
 
@@ -79,7 +79,7 @@ export def "test a full reply warns once of refusals" [] {
 export def "test dropping a stream ends its agent" [] {
     script $STALLS
     assert equal (minime stream Count | first 1) [{type: text, text: one, data: null}]
-    assert equal (job list | where pids != []) []
+    await-no-job
 }
 
 export def "test a session is cancelled with its queue" [] {
@@ -159,14 +159,14 @@ export def "test misuse names its cause" [] {
     let agent = minime start
     let turn = minime turn start Hi --agent $agent
     $turn | minime turn wait
-    fails usage "only once" { $turn | minime turn wait }
+    fails closed "read already" { $turn | minime turn wait }
     fails usage empty { minime run --agent $agent }
     fails usage "expected a minime session" { minime run Hi --session $agent }
     fails usage "--config cannot go with --agent" { minime run Hi --agent $agent --config a.yaml }
     fails usage 'none\.png' { minime run Hi --agent $agent --attach [none.png] }
     fails usage on_permission { minime start --define {on_permission: { true }} }
     fails usage JSON { minime run Hi --agent $agent --output {type: { 1 }} }
-    fails usage "strng is not a shape" { minime schema {name: strng} }
+    fails usage "strng.* is not a shape" { minime schema {name: strng} }
     fails limit "64 MiB" { "" | fill --width (2 ** 26) --character x | minime run --agent $agent }
     assert equal (try { 1 / 0 } catch { minime failure }) null
     $agent | minime close
@@ -179,15 +179,16 @@ export def "test define has the keys and types of mm -schema" [] {
     let flags = ^$nu.current-exe --no-config-file -c $"use ($MODULE | to nuon); ($listing)"
         | from nuon
         | where parameter_type in [named switch]
-        | each {|flag| [($flag.parameter_name | str replace pass- "" | str snake-case) ($flag.syntax_shape | default bool)] }
+        | update parameter_name { str replace pass- "" | str snake-case }
+        | each {|flag| [$flag.parameter_name ($flag.syntax_shape | default bool)] }
         | into record
     assert equal $flags $wanted
 }
 
 # The Nushell type for a JSON Schema, as deep as flags go.
 def shape-of [property: record, root: record]: nothing -> any {
+    let property = if '$ref' in $property { $root.'$defs' | get ($property.'$ref' | path basename) } else { $property }
     match $property {
-        {"$ref": $pointer} => (shape-of ($root | get '$defs' | get ($pointer | path basename)) $root)
         {anyOf: $choices} => {
             let shapes = $choices | each {|choice| shape-of $choice $root } | sort
             if ($shapes | length) == 1 { $shapes.0 } else { $"oneof<($shapes | str join ', ')>" }

@@ -13,7 +13,9 @@ def spawn-memory []: nothing -> int {
         loop {
             match (job recv) {
                 {key: $key, value: $value} => { $known = $known | merge {$key: $value} }
-                {key: $key, asker: $asker} => { {value: ($known | get --optional $key)} | job send $asker --tag $MEMORY }
+                {key: $key, asker: $asker} => {
+                    {value: ($known | get --optional $key)} | job send $asker --tag $MEMORY
+                }
             }
         }
     }
@@ -41,14 +43,15 @@ def act [callback: record, seen: record]: any -> any {
 
 def handler-of [step: record]: nothing -> any {
     if $step.permission? == null { return null }
-    {|call, context| act $step.permission {name: $call.name, arguments: $call.arguments, sessionId: $context.session_id} }
+    {|call, context| act $step.permission {...($call | select name arguments), sessionId: $context.session_id} }
 }
 
 def definition-of [step: record]: nothing -> record {
     let with_tools = $step.functions? | default [] | reduce --fold ($step.definition? | default {}) {|it, definition|
-        let tool = minime tool $it.name $it.description -p $it.parameters --no-confirm=($it.confirm? == false) {|args, context|
+        let body = {|args, context|
             act $it {arguments: $args, sessionId: $context.session_id, callId: $context.call_id}
         }
+        let tool = minime tool $it.name $it.description $body -p $it.parameters --no-confirm=($it.confirm? == false)
         $definition | add (if $it.agent? == null { [tools] } else { [agents $it.agent tools] }) $tool
     }
     $step.hooks? | default [] | reduce --fold $with_tools {|it, definition|
@@ -74,7 +77,8 @@ def start-agent [step: record]: nothing -> record {
     let handler = handler-of $step
     match $step {
         {command: $command} => (minime spawn $command --define $define --on-permission $handler --cwd $step.cwd?)
-        {url: $url} => (minime connect $url --token $step.token --define $define --on-permission $handler --cwd ($step.cwd? | default /))
+        {url: $url} => (minime connect $url --token $step.token
+            --define $define --on-permission $handler --cwd ($step.cwd? | default /))
         _ => (minime start $step.file? --define $define --on-permission $handler --cwd $step.cwd? --mm $step.mm?)
     }
 }
@@ -120,7 +124,8 @@ def stream [step: record]: nothing -> record {
     } ($step.on? | default none) | where $step.record or $it.type == reply | collect
 
     let events = $rows | where type != reply | each {|row|
-        {type: $row.type, text: $row.text, name: $row.data?.name?, status: $row.data?.status?, kind: $row.data?.sessionUpdate?}
+        let data = $row.data | default {}
+        {...($row | select type text), name: $data.name?, status: $data.status?, kind: $data.sessionUpdate?}
     }
     {events: $events, reply: ($rows | where type == reply | each { get data | describe-reply } | get --optional 0)}
 }

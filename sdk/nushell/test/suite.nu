@@ -1,4 +1,4 @@
-# Runs each command whose name starts with "test" in the files beside this one: `nu suite.nu [PART OF A NAME]`.
+# Runs each command whose name starts with "test" in the files beside this one: `nu suite.nu [PATTERN]`.
 
 const HERE = path self .
 const FILES = [client.nu examples.nu]
@@ -30,7 +30,7 @@ def outcome-of [file: path, name: string]: nothing -> record {
 def main [only: string = ""]: nothing -> nothing {
     let results = $FILES | each --flatten {|name|
         let file = $HERE | path join $name
-        names-in $file | where $only in $it | each {|test|
+        names-in $file | where $it =~ $only | each {|test|
             let outcome = outcome-of $file $test
             let passed = $outcome.exit_code == 0 and $outcome.stderr == ""
             print (if $passed { $"ok      ($test)" } else { $"FAILED  ($test)\n($outcome.stderr)" })

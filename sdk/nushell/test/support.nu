@@ -5,7 +5,7 @@ use ../minime.nu
 
 # Sets the replies of the model, which is a scripted test double.
 export def script [...replies: record]: nothing -> nothing {
-    $replies | to json | save --force --raw script.yaml
+    $replies | to json --raw | save --force --raw script.yaml
 }
 
 export def call [name: string, arguments: record = {}]: nothing -> record {
@@ -15,10 +15,10 @@ export def call [name: string, arguments: record = {}]: nothing -> record {
 # Asserts that `work` raises an error of this kind, with a message that matches, and gives the failure.
 export def fails [kind: string, pattern: string, work: closure]: nothing -> record {
     let failure = try { do $work | collect; {kind: "no error"} } catch {|error|
-        $error | minime failure | default {kind: $error.rendered}
+        $error | minime failure | default {kind: foreign, message: $error.rendered}
     }
-    assert equal $failure.kind $kind
-    assert ($failure.message =~ $pattern) $"($failure.message) should match ($pattern)"
+    let fits = $failure.kind == $kind and $failure.message =~ $pattern
+    assert $fits $"expected ($kind) and ($pattern), got ($failure | to nuon)"
     $failure
 }
 
