@@ -1,0 +1,13 @@
+//! What the conformance scenarios cannot reach, against the real `mm`. Every model is a scripted test double.
+
+#![cfg(test)]
+
+mod blocking;
+mod callbacks;
+mod examples;
+mod lifetime;
+mod package;
+mod prompts;
+#[cfg(feature = "remote")]
+mod remote;
+mod support;
