@@ -44,7 +44,8 @@ impl Place {
         &self.origin.dir
     }
 
-    pub(crate) fn text(&self) -> Option<&str> {
+    /// The text of its file, if it is in one.
+    pub fn text(&self) -> Option<&str> {
         self.origin.file.as_ref().map(|(_, text)| text.as_str())
     }
 

@@ -64,7 +64,7 @@ impl Http {
             tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
             tls
         } else {
-            ring()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+            tls_config_trusting(RootCertStore::empty())?
         };
         let mut builder = Client::builder()
             .tls_backend_preconfigured(tls)
@@ -107,6 +107,11 @@ pub fn tls_config() -> Result<ClientConfig, Error> {
         ))
     })?;
     Ok(builder.with_no_client_auth())
+}
+
+/// A TLS client that trusts only these roots.
+pub fn tls_config_trusting(roots: RootCertStore) -> Result<ClientConfig, Error> {
+    Ok(ring()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// A variable's value without the space around it. An empty one counts as unset.

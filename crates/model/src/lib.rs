@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use error::{Error, ErrorKind};
-pub use http::{Http, tls_config};
+pub use http::{Http, tls_config, tls_config_trusting};
 pub use message::{Blob, Message, Part, Reply, ToolCall, ToolResult};
 pub use script::Recorder;
 

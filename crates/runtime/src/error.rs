@@ -27,6 +27,9 @@ pub enum Error {
     /// A remote client asked for more than the server grants.
     #[error("{0}")]
     Forbidden(String),
+    /// The server takes no more turns.
+    #[error("the server is shutting down; connect again and resume the session")]
+    ShuttingDown,
     /// A stated limit was passed.
     #[error("{0}")]
     Limit(String),

@@ -5,12 +5,13 @@ use futures::{FutureExt, StreamExt};
 use mm_agent_file::{HookEvent, Verdict, suggestion};
 use mm_model::{Part, ToolCall, ToolResult};
 use serde_json::json;
+use tracing::Instrument;
 
 use crate::history::{Entry, History};
 use crate::permissions::Subject;
 use crate::tools::{Tool, Toolbox, cap};
 use crate::turn::Frame;
-use crate::{Answer, Call, Error, Event, lock};
+use crate::{Answer, Call, Error, Event, lock, spans};
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 
@@ -49,8 +50,10 @@ impl Frame<'_> {
             lock(&self.turn.open_calls).insert(call.id.clone(), call.clone());
 
             let mut notes = Vec::new();
-            let outcome = self.admit_and_run(made, &mut call, tools, &mut notes).await;
-            let failed = outcome.is_err();
+            let span = spans::tool(&call);
+            let outcome =
+                self.admit_and_run(made, &mut call, tools, &mut notes).instrument(span.clone()).await;
+            let failed = outcome.as_ref().inspect_err(|_| spans::fail(&span, "tool_error")).is_err();
             let mut content = cap(outcome.unwrap_or_else(|reason| vec![Part::Text(reason)]));
             content.extend(notes.into_iter().map(Part::Text));
 

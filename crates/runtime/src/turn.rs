@@ -8,12 +8,13 @@ use futures::StreamExt;
 use mm_agent_file::HookEvent;
 use mm_model::{Delta, End, ErrorKind, Finish, Part, Reply, Request, ToolCall, Usage};
 use serde_json::json;
+use tracing::Instrument;
 
 use crate::answer::TypedAnswer;
 use crate::budget::{Budget, Clock};
 use crate::history::{Entry, History};
 use crate::tools::Toolbox;
-use crate::{Agent, Call, Error, Event, Host, Session};
+use crate::{Agent, Call, Error, Event, Host, Session, spans};
 
 /// How often stop hooks may send the model back to work in one turn.
 const MAX_STOP_BLOCKS: usize = 8;
@@ -102,8 +103,9 @@ impl<'a> Frame<'a> {
             context.into_iter().for_each(|text| history.push(Entry::Note(text)));
             self.converse(history, answer).await
         };
+        let span = spans::agent(self);
         tokio::select! {
-            stop = work => stop,
+            stop = work.instrument(span.clone()) => stop.inspect_err(|_| spans::fail(&span, "turn_failed")),
             stop = self.budget.time_up(&self.turn.clock) => Ok(stop),
         }
     }
@@ -198,7 +200,11 @@ impl<'a> Frame<'a> {
         history.save().await?;
         let mut overflows = 0;
         let end = loop {
-            let error = match self.stream(history, tools, required_tool).await {
+            let span = spans::chat(&self.agent.model_name);
+            let streamed = self.stream(history, tools, required_tool).await;
+            spans::end_chat(&span, &streamed);
+            drop(span);
+            let error = match streamed {
                 Ok(end) => break end,
                 Err(error) => error,
             };

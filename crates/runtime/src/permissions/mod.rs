@@ -113,27 +113,32 @@ impl Frame<'_> {
     }
 }
 
-/// An agent's file, and each word of its commands taken as a path.
-fn own_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
-    let hooks = agent.hooks.iter().map(|(_, hook)| (&hook.run, hook.place.dir()));
-    let tools = agent.tools.iter().filter_map(|tool| match &tool.value {
-        ShortOr::Long(own) => Some((&own.run, tool.place.dir())),
-        ShortOr::Short(_) => None,
+/// The files that decide what runs outside the sandbox: the agent's own, and those that its hooks and servers name.
+pub(crate) fn unconfined_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
+    let hooks =
+        agent.hooks.iter().flat_map(|(_, hook)| named_files(hook.run.as_deref(), hook.place.dir(), cwd));
+    let servers = agent.mcp.values().flat_map(|server| {
+        let words = server.command.iter().chain(&server.args);
+        words
+            .flat_map(|word| [cwd.join(word), server.place.dir().join(word)])
+            .filter_map(|path| real_path(&path).ok())
     });
-    let mut words: Vec<String> = Vec::new();
-    for (run, dir) in hooks.chain(tools) {
-        let dir = dir.to_string_lossy();
-        let script = Script::parse(run.as_deref().unwrap_or_default());
-        let in_full =
-            |word: &shell::Word| word.text.replace("${MM_AGENT_DIR}", &dir).replace("$MM_AGENT_DIR", &dir);
-        words.extend(script.commands.iter().flatten().map(in_full));
-    }
-    for server in agent.mcp.values() {
-        let named = server.command.iter().chain(&server.args);
-        words.extend(
-            named.flat_map(|word| [word.clone(), server.place.dir().join(word).to_string_lossy().into()]),
-        );
-    }
-    let scripts = words.iter().filter_map(|word| real_path(&cwd.join(word)).ok());
-    scripts.chain(agent.file.clone()).collect()
+    hooks.chain(servers).chain(agent.file.clone()).collect()
+}
+
+/// Those, and the ones that its command tools name.
+fn own_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
+    let tools = agent.tools.iter().flat_map(|tool| match &tool.value {
+        ShortOr::Long(own) => named_files(own.run.as_deref(), tool.place.dir(), cwd),
+        ShortOr::Short(_) => Vec::new(),
+    });
+    tools.chain(unconfined_files(agent, cwd)).collect()
+}
+
+/// Each word of a script, taken as a path.
+fn named_files(script: Option<&str>, agent_dir: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let dir = agent_dir.to_string_lossy();
+    let words = Script::parse(script.unwrap_or_default()).commands.into_iter().flatten();
+    let paths = words.map(|word| word.text.replace("${MM_AGENT_DIR}", &dir).replace("$MM_AGENT_DIR", &dir));
+    paths.filter_map(|path| real_path(&cwd.join(path)).ok()).collect()
 }

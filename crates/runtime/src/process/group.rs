@@ -75,6 +75,7 @@ impl Watcher {
     fn over(command: &mut Command) -> io::Result<Option<Self>> {
         let watcher = Self::spawn(0)?;
         command.process_group(watcher.group);
+        unblock_signals(command);
         Ok(Some(watcher))
     }
 
@@ -107,6 +108,25 @@ impl Watcher {
             unsafe { libc::killpg(self.group, libc::SIGKILL) };
         }
         self.shell
+    }
+}
+
+/// A child inherits its thread's signal mask, and inside another program ours blocks SIGPIPE.
+#[cfg(unix)]
+fn unblock_signals(command: &mut Command) {
+    use std::ptr::{null, null_mut};
+    // SAFETY: each set is filled in before it is read, and between fork and exec only a system call is made.
+    unsafe {
+        let mut mask = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, null(), &mut mask);
+        // Asked first, since `pre_exec` makes the spawn a full fork.
+        if libc::sigismember(&mask, libc::SIGPIPE) == 1 {
+            libc::sigemptyset(&mut mask);
+            command.pre_exec(move || {
+                libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+                Ok(())
+            });
+        }
     }
 }
 

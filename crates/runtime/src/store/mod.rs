@@ -4,6 +4,7 @@
 //! each process holds one lock that ends with it. So a dead process's sessions are free at once, a live one's are
 //! not, and an append under a lease that was taken over fails.
 
+mod postgres;
 mod sqlite;
 
 use std::path::Path;
@@ -21,9 +22,14 @@ const PAGE_SIZE: usize = 100;
 const TITLE_CHARS: usize = 80;
 
 /// Opens nothing until first use.
-pub(crate) fn open(_address: &str, dir: &Path) -> Arc<dyn Store> {
-    Arc::new(sqlite::Sqlite::new(dir))
+pub(crate) fn open(address: &str, dir: &Path) -> Arc<dyn Store> {
+    match address {
+        "sqlite" => Arc::new(sqlite::Sqlite::new(dir)),
+        url => Arc::new(postgres::Postgres::new(url)),
+    }
 }
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Which session, and under which lease.
 #[derive(Clone)]
@@ -181,6 +187,6 @@ fn now() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
-fn too_new(version: i32) -> Error {
-    Error::Store(format!("it has format {version}, and this mm reads up to {FORMAT_VERSION}; upgrade mm"))
+fn too_new(version: i32) -> Failure {
+    format!("the store has format {version}, and this mm reads up to {FORMAT_VERSION}; upgrade mm").into()
 }

@@ -10,7 +10,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::Mutex;
 
-use super::{Batch, Cursor, FORMAT_VERSION, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
+use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
 use crate::Error;
 
 const BUSY_LIMIT: Duration = Duration::from_secs(30);
@@ -23,8 +23,6 @@ const TABLES: &str = "
     CREATE TABLE entries (
         session INTEGER NOT NULL, position INTEGER NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (session, position)
     ) WITHOUT ROWID;";
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Sqlite {
     dir: PathBuf,
@@ -101,7 +99,7 @@ fn create_private(dir: &Path, file: &Path) -> std::io::Result<()> {
 
 fn format_version(db: &Connection) -> Result<i32, Failure> {
     match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        newer if newer > FORMAT_VERSION => Err(too_new(newer).into()),
+        newer if newer > FORMAT_VERSION => Err(too_new(newer)),
         version => Ok(version),
     }
 }
