@@ -7,6 +7,7 @@ use mm_runtime::{Answer, Call, Event, Host};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::metrics::Metrics;
 use crate::peer::Peer;
 use crate::updates::{self, SessionUpdate};
 use crate::{content, remote};
@@ -34,6 +35,7 @@ impl Abilities {
 
 pub(crate) struct Client<'a> {
     pub peer: &'a Peer,
+    pub metrics: &'a Metrics,
     pub session_id: &'a str,
     pub abilities: Abilities,
 }
@@ -70,6 +72,7 @@ impl Host for Client<'_> {
                 self.update_as("tool_call_update", updates::tool_call(call, "in_progress")).await
             }
             Event::CallEnded { call, content, failed } => {
+                self.metrics.call_ended(failed);
                 self.update_as("tool_call_update", updates::tool_result(call, content, failed)).await;
             }
             Event::Warning(message) => {

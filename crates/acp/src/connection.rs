@@ -9,26 +9,33 @@ use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, Sink, Stream, StreamExt};
 use mm_runtime::{Agent, Error, Session, Ticket, lock};
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::Server;
 use crate::client::{Abilities, Client};
 use crate::fault::Fault;
 use crate::frame::{self, Frame};
+use crate::metrics::Counted;
 use crate::peer::Peer;
+use crate::{Server, Visitor};
 
 /// Past this, the connection is not read until one is answered.
 const MAX_OPEN_REQUESTS: usize = 65_536;
 
 pub(crate) struct Connection {
     pub server: Arc<Server>,
-    /// Which token a remote client came with.
-    pub tenant: Option<String>,
+    /// `None` for a local client.
+    pub visitor: Option<Visitor>,
     pub peer: Peer,
     pub agreed: OnceLock<Agreed>,
-    pub sessions: Mutex<HashMap<String, Arc<Session>>>,
+    pub sessions: Mutex<HashMap<String, Seated>>,
+}
+
+/// An open session, and its part of the server's limit.
+pub(crate) struct Seated {
+    pub session: Arc<Session>,
+    pub _seat: (OwnedSemaphorePermit, Counted),
 }
 
 /// What `initialize` settled.
@@ -44,19 +51,29 @@ pub(crate) type Work = BoxFuture<'static, (Result<Value, Fault>, Option<Ticket>)
 
 pub(crate) async fn serve(
     server: Arc<Server>,
-    tenant: Option<String>,
+    visitor: Option<Visitor>,
     incoming: impl Stream<Item = Vec<u8>>,
     outgoing: impl Sink<Vec<u8>>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
+    let _counted = Counted::new(&server.metrics.connections);
     let peer = Peer::new(stop.child_token());
     let connection =
-        Arc::new(Connection { server, tenant, peer, agreed: OnceLock::new(), sessions: Mutex::default() });
+        Arc::new(Connection { server, visitor, peer, agreed: OnceLock::new(), sessions: Mutex::default() });
     let session = async {
         let tasks = TaskTracker::new();
-        let ended = connection.peer.hung_up.run_until_cancelled(connection.read(incoming, &tasks)).await;
+        let drained = async {
+            connection.server.draining.cancelled().await;
+            tasks.close();
+            tasks.wait().await;
+        };
+        let ended = tokio::select! {
+            ended = connection.read(incoming, &tasks) => ended,
+            () = connection.peer.hung_up.cancelled() => Ok(()),
+            () = drained => Ok(()),
+        };
         connection.wind_up(tasks).await;
-        ended.unwrap_or(Ok(()))
+        ended
     };
     let (ended, ()) = tokio::join!(biased; session, connection.peer.write_to(outgoing));
     match connection.agreed.get() {
@@ -120,23 +137,33 @@ impl Connection {
     }
 
     async fn wind_up(&self, tasks: TaskTracker) {
-        lock(&self.sessions).values().for_each(|session| session.cancel());
+        lock(&self.sessions).values().for_each(|open| open.session.cancel());
         self.peer.hung_up.cancel();
         tasks.close();
         tasks.wait().await;
         let sessions = std::mem::take(&mut *lock(&self.sessions));
-        join_all(sessions.values().map(async |session| session.close(&self.client(session.id())).await))
-            .await;
+        let clients: Vec<_> = sessions.keys().map(|id| self.client(id)).collect();
+        join_all(
+            sessions
+                .values()
+                .zip(&clients)
+                .map(|(open, client)| open.session.close(client))
+                .collect::<Vec<_>>(),
+        )
+        .await;
         self.peer.end();
     }
 
     pub fn session(&self, id: &str) -> Result<Arc<Session>, Error> {
-        lock(&self.sessions).get(id).cloned().ok_or_else(|| Error::NotFound(id.into()))
+        lock(&self.sessions)
+            .get(id)
+            .map(|open| open.session.clone())
+            .ok_or_else(|| Error::NotFound(id.into()))
     }
 
     /// The client, as the host of one session.
     pub fn client<'a>(&'a self, session_id: &'a str) -> Client<'a> {
         let abilities = self.agreed.get().map(|agreed| agreed.abilities).unwrap_or_default();
-        Client { peer: &self.peer, session_id, abilities }
+        Client { peer: &self.peer, metrics: &self.server.metrics, session_id, abilities }
     }
 }

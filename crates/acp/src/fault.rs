@@ -52,6 +52,7 @@ impl From<Error> for Fault {
             Error::Store(_) => (INTERNAL_ERROR, "store"),
             Error::Mcp(_) => (INTERNAL_ERROR, "mcp"),
             Error::Forbidden(_) => (INVALID_PARAMS, "forbidden"),
+            Error::ShuttingDown => (INTERNAL_ERROR, "shutting_down"),
             Error::Limit(_) => (INVALID_REQUEST, "limit"),
             Error::Request(_) => (INVALID_PARAMS, "request"),
         };

@@ -8,10 +8,14 @@ mod content;
 mod fault;
 mod frame;
 mod lines;
+mod local;
 mod methods;
+mod metrics;
 mod peer;
 mod remote;
 mod updates;
+#[cfg(feature = "websocket")]
+mod websocket;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -19,9 +23,13 @@ use std::sync::{Arc, OnceLock};
 use mm_agent_file::Definition;
 use mm_runtime::{Agent, Error, Runtime};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+pub use local::{process_env, serve_local};
 pub use updates::{stop_reason, usage};
+#[cfg(feature = "websocket")]
+pub use websocket::{bridge, socket_config};
 
 /// The longest message that is read.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -32,12 +40,62 @@ pub struct Server {
     definition: Result<Definition, Error>,
     dir: PathBuf,
     plain: OnceLock<Result<Arc<Agent>, Error>>,
+    /// One permit for each session that may still open.
+    seats: Arc<Semaphore>,
+    continue_trace: ContinueTrace,
+    draining: CancellationToken,
+    metrics: metrics::Metrics,
+}
+
+/// Makes a span part of the trace that a W3C `traceparent` names.
+pub type ContinueTrace = fn(&tracing::Span, &str);
+
+/// A remote client.
+pub struct Visitor {
+    /// Whose sessions it sees.
+    pub tenant: String,
+    /// The trace to continue for a prompt that names none.
+    pub traceparent: Option<String>,
 }
 
 impl Server {
     /// A bad `definition` answers each `initialize`, so that an editor shows it. Paths from clients start at `dir`.
-    pub fn new(runtime: Arc<Runtime>, definition: Result<Definition, Error>, dir: PathBuf) -> Arc<Self> {
-        Arc::new(Self { runtime, definition, dir, plain: OnceLock::new() })
+    pub fn new(runtime: Arc<Runtime>, definition: Result<Definition, Error>, dir: PathBuf) -> Self {
+        Self {
+            runtime,
+            definition,
+            dir,
+            plain: OnceLock::new(),
+            seats: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
+            continue_trace: |_, _| {},
+            draining: CancellationToken::new(),
+            metrics: metrics::Metrics::new(),
+        }
+    }
+
+    /// Limits the open sessions of all connections together.
+    pub fn with_max_sessions(self, limit: usize) -> Self {
+        Self { seats: Arc::new(Semaphore::new(limit)), ..self }
+    }
+
+    /// Has each turn continue its client's trace.
+    pub fn with_tracing(self, continue_trace: ContinueTrace) -> Self {
+        Self { continue_trace, ..self }
+    }
+
+    /// Refuses new turns from now on, and ends each connection once its running ones are answered.
+    pub fn drain(&self) {
+        self.draining.cancel();
+    }
+
+    /// Whether [`Self::drain`] was called.
+    pub fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    /// What it has done, in the OpenMetrics text format.
+    pub fn metrics(&self) -> String {
+        self.metrics.render()
     }
 
     /// Serves one client, a message per line, until its input ends or `stop` fires. By then its sessions are closed.

@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures::FutureExt;
 use mm_agent_file::format::McpServer;
 use mm_agent_file::{Located, Place};
-use mm_runtime::{Error, Host, Prompt, SessionOptions, Stop, SystemPrompt, lock};
+use mm_runtime::{Error, Host, Prompt, SessionOptions, SystemPrompt, lock};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tracing::{Instrument, Span};
 
 use crate::client::Abilities;
-use crate::connection::{Agreed, Connection, Work};
+use crate::connection::{Agreed, Connection, Seated, Work};
 use crate::content::{self, Block};
 use crate::fault::Fault;
+use crate::metrics::Counted;
 use crate::{remote, updates};
 
 #[derive(Deserialize)]
@@ -99,7 +101,10 @@ impl Connection {
                     method == "session/load",
                 ))
             }
-            "session/prompt" => this.prompt(read(params)?, extras)?,
+            "session/prompt" => {
+                let span = self.turn_span(params["_meta"]["traceparent"].as_str());
+                this.prompt(read(params)?, extras, span)?
+            }
             "_session/steering" => now(self.steer(read(params)?)?),
             "session/list" => later(this.list(read::<Option<_>>(params)?.unwrap_or_default())),
             "session/close" => {
@@ -117,7 +122,7 @@ impl Connection {
     }
 
     fn initialize(&self, params: &Value, extras: &Value) -> Result<Value, Error> {
-        let is_remote = self.tenant.is_some();
+        let is_remote = self.visitor.is_some();
         let agent = match &extras["agent"] {
             Value::Null => self.server.plain_agent()?,
             additions => self.server.agent_with(self.server.definition.clone()?, additions)?,
@@ -142,8 +147,8 @@ impl Connection {
             "authMethods": [],
             "_meta": {"steering": {"supported": true}},
         });
-        let owner = match &self.tenant {
-            Some(tenant) => format!("{} token:{tenant}", self.server.plain_agent()?.identity()),
+        let owner = match &self.visitor {
+            Some(visitor) => format!("{} token:{}", self.server.plain_agent()?.identity(), visitor.tenant),
             None => agent.identity(),
         };
         let agreed =
@@ -166,6 +171,8 @@ impl Connection {
             }
             more => self.server.agent_with(agreed.agent.definition().clone(), more)?,
         };
+        let full = |_| Error::Limit("the server is at its limit of sessions".into());
+        let seat = self.server.seats.clone().try_acquire_owned().map_err(full)?;
         let options = SessionOptions {
             servers: client_servers(open.mcp_servers.unwrap_or_default(), &open.cwd),
             cwd: open.cwd,
@@ -194,26 +201,40 @@ impl Connection {
                 (session, result)
             }
         };
-        lock(&self.sessions).insert(session.id().into(), session);
+        lock(&self.sessions).insert(
+            session.id().into(),
+            Seated { session, _seat: (seat, Counted::new(&self.server.metrics.sessions)) },
+        );
         Ok(result)
     }
 
-    fn prompt(self: Arc<Self>, message: Message, mut extras: Value) -> Result<Work, Error> {
+    fn turn_span(&self, traceparent: Option<&str>) -> Span {
+        let span = tracing::info_span!("session/prompt", otel.kind = "server");
+        let traceparent = traceparent.or_else(|| self.visitor.as_ref()?.traceparent.as_deref());
+        if let Some(traceparent) = traceparent.filter(|_| !span.is_disabled()) {
+            (self.server.continue_trace)(&span, traceparent);
+        }
+        span
+    }
+
+    fn prompt(self: Arc<Self>, message: Message, mut extras: Value, span: Span) -> Result<Work, Error> {
+        if self.server.is_draining() {
+            return Err(Error::ShuttingDown);
+        }
         let output = extras.get_mut("output").map(Value::take).filter(|schema| !schema.is_null());
-        let prompt = Prompt { parts: content::parts(message.prompt)?, output };
-        let mut ticket = self.session(&message.session_id)?.enqueue()?;
+        let (session, prompt) =
+            (message.session_id, Prompt { parts: content::parts(message.prompt)?, output });
+        let mut ticket = self.session(&session)?.enqueue()?;
         let turn = async move {
-            let outcome = ticket.run(prompt, &self.client(&message.session_id)).await.map(|outcome| {
-                let mut extras = json!({"usage": updates::usage(outcome.usage)});
-                if let Some(output) = outcome.output {
-                    extras["output"] = output;
-                }
-                if !matches!(outcome.stop, Stop::Answered | Stop::Cancelled) {
-                    extras["reason"] = outcome.stop.to_string().into();
-                }
-                json!({"stopReason": updates::stop_reason(&outcome.stop), "_meta": {"mm": extras}})
+            let (started, _counted) = (Instant::now(), Counted::new(&self.server.metrics.running));
+            let ended = ticket.run(prompt, &self.client(&session)).instrument(span).await;
+            let (outcome, usage) = ended.as_ref().map_or(("error", Default::default()), |ended| {
+                (updates::stop_reason(&ended.stop), ended.usage)
             });
-            (outcome.map_err(Fault::from), Some(ticket))
+            let error = ended.as_ref().err().map(|error| error.to_string().escape_debug().to_string());
+            tracing::info!(session, outcome, error, seconds = started.elapsed().as_secs_f64(), "turn ended");
+            self.server.metrics.turn_ended(outcome, usage, started.elapsed());
+            (ended.map(updates::response).map_err(Fault::from), Some(ticket))
         };
         Ok(turn.boxed())
     }

@@ -1,7 +1,7 @@
 //! A turn's events, in ACP's shapes.
 
 use mm_model::{Part, Usage};
-use mm_runtime::{Call, Stop, ToolKind};
+use mm_runtime::{Call, Outcome, Stop, ToolKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -66,6 +66,18 @@ pub(crate) fn tool_result(call: &Call, parts: &[Part], failed: bool) -> Value {
 fn diff(call: &Call) -> Option<Value> {
     let (path, diff) = call.location.as_ref().zip(call.diff.as_ref())?;
     Some(json!({"type": "diff", "path": path.to_string_lossy(), "oldText": diff.old, "newText": diff.new}))
+}
+
+/// The answer to a prompt.
+pub(crate) fn response(outcome: Outcome) -> Value {
+    let mut extras = json!({"usage": usage(outcome.usage)});
+    if let Some(output) = outcome.output {
+        extras["output"] = output;
+    }
+    if !matches!(outcome.stop, Stop::Answered | Stop::Cancelled) {
+        extras["reason"] = outcome.stop.to_string().into();
+    }
+    json!({"stopReason": stop_reason(&outcome.stop), "_meta": {"mm": extras}})
 }
 
 /// ACP's name for why a turn ended.
