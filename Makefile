@@ -9,6 +9,9 @@ skip = { echo "SKIPPED $@: $(1)"; [ "$$CI" != true ]; exit; }
 
 test: test-crates
 
+# The folder of the C library that tests link.
+export FFI_DIR ?= $(CARGO_TARGET_DIR)/debug
+
 # The mm that tests run. Set MM_BIN to test one that is already built.
 ifdef MM_BIN
 mm:
