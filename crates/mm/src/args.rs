@@ -1,7 +1,9 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, CommandFactory, Parser};
 
@@ -41,6 +43,24 @@ pub struct Args {
     /// Serve the Agent Client Protocol on stdin and stdout
     #[arg(long, group = "mode")]
     pub acp: bool,
+    /// With -acp: serve over WebSocket, on a loopback port or on HOST:PORT. The token is MM_TOKEN
+    #[arg(long, value_name = "ADDR", requires = "acp", requires = "config")]
+    pub listen: Option<String>,
+    /// With -listen: let browser pages of this origin connect; may be repeated
+    #[arg(long, value_name = "URL", requires = "listen")]
+    pub origin: Vec<String>,
+    /// With -listen: the most connections at once
+    #[arg(long, value_name = "N", default_value_t = 4096)]
+    pub max_connections: u32,
+    /// With -listen: the most open sessions
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    pub max_sessions: u32,
+    /// With -listen or -connect: seconds between pings. A peer that is silent for three is dropped
+    #[arg(long, value_name = "SECONDS", default_value = "20")]
+    ping: NonZero<u16>,
+    /// With -acp: bridge stdin and stdout to a remote mm. The token is MM_TOKEN
+    #[arg(long, value_name = "URL", requires = "acp", conflicts_with_all = ["listen", "config", "model", "allow", "record"])]
+    pub connect: Option<String>,
     /// Check the agent file
     #[arg(long, group = "mode", requires = "config")]
     pub check: bool,
@@ -68,6 +88,10 @@ impl Args {
         }))
     }
 
+    pub fn ping(&self) -> Duration {
+        Duration::from_secs(self.ping.get().into())
+    }
+
     pub fn print_completions(shell: clap_complete::Shell) {
         clap_complete::generate(shell, &mut Self::command(), "mm", &mut std::io::stdout());
     }
@@ -77,7 +101,11 @@ impl Args {
 fn with_two_dashes(arg: OsString) -> OsString {
     let name = arg.to_str().and_then(|arg| arg.strip_prefix('-')?.split('=').next());
     match name {
-        Some(name) if name.len() > 1 && name.bytes().all(|byte| byte.is_ascii_lowercase()) => {
+        Some(name)
+            if name.len() > 1
+                && !name.starts_with('-')
+                && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') =>
+        {
             [OsString::from("-"), arg].into_iter().collect()
         }
         _ => arg,

@@ -3,6 +3,8 @@
 mod args;
 mod exit;
 mod process;
+mod remote;
+mod telemetry;
 mod terminal;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +17,8 @@ use mm_acp::Server;
 use mm_agent_file::{Definition, Env, Located, Place, Rule, Verdict, format};
 use mm_model::Recorder;
 use mm_runtime::{Error, Options, Runtime};
+use process::Signal;
+use tokio::runtime::Builder;
 
 fn main() -> ExitCode {
     let args = Args::from_process();
@@ -30,12 +34,14 @@ fn main() -> ExitCode {
 }
 
 fn start(args: &Args) -> Result<Exit, Error> {
-    let env = process::environment();
+    let mut env = mm_acp::process_env();
     let cwd =
         std::env::current_dir().map_err(|error| Error::Request(format!("the working folder: {error}")))?;
     let definition = definition(args, &env, &cwd);
     process::erase_variables(&definition.as_ref().unwrap_or(&Definition::default()).secrets_in(&env));
-    process::start_logging(&env);
+    // Taken out, so that no agent file can pass it on to a tool.
+    let token = env.remove(remote::TOKEN_VARIABLE).unwrap_or_default();
+    let _telemetry = telemetry::start(&env, args.listen.is_some());
 
     let recorder = args.record.as_ref().map(|path| {
         Recorder::create(path)
@@ -46,13 +52,15 @@ fn start(args: &Args) -> Result<Exit, Error> {
         progress: Some(terminal::progress()),
         watched: !args.acp && terminal::is_watched(),
         recorder: recorder.transpose()?,
-        served: None,
+        served: args.listen.as_ref().map(|_| cwd.clone()),
     });
     // One thread is the fastest to start, and all that a pipe or a terminal can keep busy.
-    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let mut threads =
+        if args.listen.is_some() { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let threads = threads.enable_all().build();
     let threads = threads.map_err(|error| Error::Limit(format!("cannot start: {error}")))?;
     let exit = threads.block_on(async {
-        let exit = run(args, &runtime, definition, cwd).await;
+        let exit = run(args, &runtime, definition, cwd, &token).await;
         runtime.shut_down().await;
         exit
     });
@@ -66,12 +74,24 @@ async fn run(
     runtime: &Arc<Runtime>,
     definition: Result<Definition, Error>,
     cwd: PathBuf,
+    token: &str,
 ) -> Result<Exit, Error> {
+    if let Some(url) = &args.connect {
+        let bridged = remote::connect(url, token, &cwd, args.ping()).await;
+        return Ok(bridged
+            .inspect_err(|cause| terminal::complain(cause))
+            .map_or(Exit::Failed, |()| Exit::Done));
+    }
     if args.acp {
-        let (input, output) = process::stdio();
-        Server::new(runtime.clone(), definition, cwd)
-            .serve(input, output, process::stop_signal(true))
-            .await?;
+        let server = Server::new(runtime.clone(), definition, cwd).with_tracing(telemetry::continue_trace);
+        if let Some(address) = &args.listen {
+            let server = Arc::new(server.with_max_sessions(args.max_sessions as usize));
+            remote::listen(args, address, token, runtime, server).await?;
+        } else {
+            let (input, output) = process::stdio();
+            let stop = process::on_signal(&[Signal::Interrupt, Signal::Terminate, Signal::HangUp]);
+            Arc::new(server).serve(input, output, stop).await?;
+        }
         return Ok(Exit::Done);
     }
     if args.pull {

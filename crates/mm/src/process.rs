@@ -1,15 +1,7 @@
-//! What belongs to the process as a whole: its environment, logs, signals and stdio.
+//! What belongs to the process as a whole: its environment, signals and stdio.
 
-use mm_agent_file::Env;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
-use tracing::level_filters::LevelFilter;
-
-pub fn environment() -> Env {
-    std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-        .collect()
-}
 
 /// Blanks variables where the kernel shows them, so that a tool cannot read them from `/proc/$PPID/environ`.
 /// Call it before any thread starts.
@@ -28,36 +20,45 @@ pub fn erase_variables(names: &[String]) {
     let _ = names;
 }
 
-/// Logs mm's own events to stderr, from the level in `MM_LOG`. Libraries stay silent, as some log headers.
-pub fn start_logging(env: &Env) {
-    use tracing_subscriber::prelude::*;
-    let level = env.get("MM_LOG").and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
-    let own = tracing_subscriber::filter::Targets::new().with_target("mm", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(lines.with_filter(own)).init();
-}
-
-/// Fires at SIGTERM or SIGHUP, and at Ctrl-C if `on_interrupt`.
-pub fn stop_signal(on_interrupt: bool) -> CancellationToken {
-    let stop = CancellationToken::new();
+/// Closes this process's memory to the tools that it starts, and takes all the descriptors that it may have.
+pub fn prepare_to_serve() {
     #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let kinds = [SignalKind::terminate(), SignalKind::hangup()].into_iter();
-        for mut signal in kinds.chain(on_interrupt.then(SignalKind::interrupt)).flat_map(signal) {
-            let stop = stop.clone();
-            tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
+    // SAFETY: the calls take plain integers and a struct that lives across them.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        let mut limit = std::mem::zeroed::<libc::rlimit>();
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(1 << 16));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }
     }
-    #[cfg(not(unix))]
-    if on_interrupt {
-        let stop = stop.clone();
-        tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| stop.cancel()) });
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    Interrupt,
+    Terminate,
+    HangUp,
+}
+
+/// Fires at the next of these signals.
+pub fn on_signal(signals: &[Signal]) -> CancellationToken {
+    let fired = CancellationToken::new();
+    for signal in signals {
+        let fired = fired.clone();
+        #[cfg(unix)]
+        let listener = tokio::signal::unix::signal(match signal {
+            Signal::Interrupt => libc::SIGINT.into(),
+            Signal::Terminate => libc::SIGTERM.into(),
+            Signal::HangUp => libc::SIGHUP.into(),
+        });
+        #[cfg(windows)]
+        let listener =
+            tokio::signal::windows::ctrl_c().ok().filter(|_| *signal == Signal::Interrupt).ok_or(());
+        tokio::spawn(async move { listener.ok()?.recv().await.map(|()| fired.cancel()) });
     }
-    stop
+    fired
 }
 
 /// Pipes and sockets are polled directly. Anything else goes through tokio's helper threads, at a hop per write.

@@ -20,6 +20,7 @@ use serde_json::Value;
 
 use crate::args::Args;
 use crate::exit::Exit;
+use crate::process::{Signal, on_signal};
 
 /// Whether a person sees stderr.
 pub fn is_watched() -> bool {
@@ -87,7 +88,7 @@ pub async fn converse(
             None => Ok(chat(&session, &terminal, &agent, args).await),
         }
     };
-    let (stop, mut work) = (crate::process::stop_signal(false), Box::pin(work));
+    let (stop, mut work) = (on_signal(&[Signal::Terminate, Signal::HangUp]), Box::pin(work));
     let exit = tokio::select! {
         exit = &mut work => exit,
         () = stop.cancelled() => Ok(Exit::Interrupted),
