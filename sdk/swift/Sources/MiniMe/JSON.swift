@@ -1,0 +1,125 @@
+import Foundation
+
+/// Any JSON value. It can be written as a literal: `["type": "array", "maxItems": 3]`.
+public enum JSON: Sendable, Hashable {
+    case null
+    case bool(Bool)
+    case int(Int)
+    case double(Double)
+    case string(String)
+    case array([JSON])
+    case object([String: JSON])
+
+    public var bool: Bool? { if case .bool(let value) = self { value } else { nil } }
+    public var int: Int? { if case .int(let value) = self { value } else { nil } }
+    /// Any number, a whole one too.
+    public var double: Double? { if case .double(let value) = self { value } else { int.map(Double.init) } }
+    public var string: String? { if case .string(let value) = self { value } else { nil } }
+    public var array: [JSON]? { if case .array(let value) = self { value } else { nil } }
+    public var object: [String: JSON]? { if case .object(let value) = self { value } else { nil } }
+
+    /// A member of an object, or `null` if there is none. Setting one makes the value an object.
+    public subscript(key: String) -> JSON {
+        get { object?[key] ?? .null }
+        set { self = .object((object ?? [:]).merging([key: newValue]) { $1 }) }
+    }
+
+    /// The JSON form of a value, with dates in ISO 8601.
+    public init(encoding value: some Encodable) throws {
+        self = try JSONDecoder().decode(JSON.self, from: Self.encoder.encode(value))
+    }
+
+    /// Makes a value of your own type from this one, with dates in ISO 8601.
+    public func decode<Value: Decodable>(as type: Value.Type = Value.self) throws -> Value {
+        let decoder = JSONDecoder()
+        decoder.dateDecodingStrategy = .custom { decoder in
+            let container = try decoder.singleValueContainer()
+            let text = try container.decode(String.self)
+            // The built-in strategy refuses fractions of a second, which `date-time` allows.
+            if let date = Date(iso8601: text) { return date }
+            throw DecodingError.dataCorruptedError(in: container, debugDescription: "expected an ISO 8601 time")
+        }
+        return try decoder.decode(type, from: serialized())
+    }
+
+    func serialized() throws -> Data { try Self.encoder.encode(self) }
+
+    /// Sorted keys keep a request the same from one run to the next, which prompt caches need.
+    private static var encoder: JSONEncoder {
+        let encoder = JSONEncoder()
+        encoder.outputFormatting = [.sortedKeys, .withoutEscapingSlashes]
+        encoder.dateEncodingStrategy = .iso8601
+        return encoder
+    }
+}
+
+extension JSON: Codable {
+    private struct Key: CodingKey {
+        let stringValue: String
+        var intValue: Int? { nil }
+
+        init(stringValue: String) { self.stringValue = stringValue }
+        init?(intValue: Int) { nil }
+    }
+
+    public init(from decoder: any Decoder) throws {
+        let container = try decoder.singleValueContainer()
+        if container.decodeNil() {
+            self = .null
+        } else if let value = try? container.decode(String.self) {
+            self = .string(value)
+        } else if let members = try? decoder.container(keyedBy: Key.self) {
+            // Decoding `[String: JSON]` in one go would trap on a malformed key, in the Foundation of Swift 6.0.
+            let pairs = try members.allKeys.map { ($0.stringValue, try members.decode(JSON.self, forKey: $0)) }
+            self = .object(Dictionary(pairs) { $1 })
+        } else if let value = try? container.decode([JSON].self) {
+            self = .array(value)
+        } else if let value = try? container.decode(Bool.self) {
+            self = .bool(value)
+        } else if let value = try? container.decode(Int.self) {
+            self = .int(value)
+        } else {
+            self = .double(try container.decode(Double.self))
+        }
+    }
+
+    public func encode(to encoder: any Encoder) throws {
+        var container = encoder.singleValueContainer()
+        switch self {
+        case .null: try container.encodeNil()
+        case .bool(let value): try container.encode(value)
+        case .int(let value): try container.encode(value)
+        case .double(let value): try container.encode(value)
+        case .string(let value): try container.encode(value)
+        case .array(let value): try container.encode(value)
+        case .object(let value): try container.encode(value)
+        }
+    }
+}
+
+extension JSON: ExpressibleByBooleanLiteral, ExpressibleByIntegerLiteral, ExpressibleByFloatLiteral,
+    ExpressibleByStringInterpolation, ExpressibleByArrayLiteral, ExpressibleByDictionaryLiteral
+{
+    public init(booleanLiteral value: Bool) { self = .bool(value) }
+    public init(integerLiteral value: Int) { self = .int(value) }
+    public init(floatLiteral value: Double) { self = .double(value) }
+    public init(stringLiteral value: String) { self = .string(value) }
+    public init(arrayLiteral elements: JSON...) { self = .array(elements) }
+    public init(dictionaryLiteral members: (String, JSON)...) { self = .object(Dictionary(members) { $1 }) }
+}
+
+extension JSON: CustomStringConvertible {
+    /// The value as JSON text.
+    public var description: String {
+        (try? serialized()).map { String(decoding: $0, as: UTF8.self) } ?? "<JSON with a number that isn't finite>"
+    }
+}
+
+extension Date {
+    init?(iso8601 text: String) {
+        let formatter = ISO8601DateFormatter()
+        if text.contains(".") { formatter.formatOptions.insert(.withFractionalSeconds) }
+        guard let date = formatter.date(from: text.uppercased()) else { return nil }
+        self = date
+    }
+}
