@@ -304,6 +304,7 @@ export type ErrorKind =
   | "forbidden"
   | "limit"
   | "request"
+  | "shutting_down"
   | (string & {});
 
 /** Every error of this client. The commonest kinds have a class of their own. */

@@ -12,6 +12,7 @@ test-nodejs: mm driver-nodejs lint-js
 		|| { echo "The types have drifted from mm -schema: run make nodejs-types"; exit 1; }
 	node --test sdk/nodejs/test/*.test.js
 	node conformance/run.js --client nodejs -- $(DRIVER_nodejs)
+	node conformance/run.js --client nodejs --transport websocket -- $(DRIVER_nodejs)
 
 nodejs-types: mm node_modules/.package-lock.json
 	node sdk/nodejs/test/generate-types.js > sdk/nodejs/lib/agent-file.d.ts

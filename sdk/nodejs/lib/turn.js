@@ -145,11 +145,9 @@ export class Turn {
       if (signal?.aborted) cancel();
 
       if (output) this.#connection.require("typed answers");
-      const mm = { output: output && toJsonSchema(output), traceparent };
-      const params = {
-        prompt: toBlocks(prompt, this.#connection),
-        _meta: output || traceparent ? { mm } : undefined,
-      };
+      const mm = output && { output: toJsonSchema(output) };
+      const _meta = mm || traceparent ? { mm, traceparent } : undefined;
+      const params = { prompt: toBlocks(prompt, this.#connection), _meta };
       const response = await schedule(this, (sessionId) => this.#exchange(sessionId, params));
       if (this.#overflow) throw this.#overflow;
 

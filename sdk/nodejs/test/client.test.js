@@ -168,6 +168,15 @@ test("a value that isn't JSON is a tool error", async (t) => {
   assert.match((await agent.run("Go")).text, /BigInt/);
 });
 
+test("a traceparent travels under the key that ACP reserves for it", async (t) => {
+  const traceparent = `00-${"1".repeat(32)}-${"2".repeat(16)}-01`;
+  const folder = scratch(t, { script: [ECHO] });
+  const command = ["sh", "-c", `cd "$0" && tee sent | "$1" -acp -config agent.yaml`, folder.dir, mmBin()];
+  const agent = await Agent.spawn(command, { processEnv: folder.env });
+  await agent.run("Hi", { traceparent }).finally(() => agent.close());
+  assert.ok(folder.read("sent").includes(`"_meta":{"traceparent":"${traceparent}"}`));
+});
+
 test("half an emoji in a prompt becomes U+FFFD", async (t) => {
   const agent = await start(t, { script: [ECHO] });
   assert.equal((await agent.run("😀😀".slice(0, 3))).text, "😀\ufffd");
