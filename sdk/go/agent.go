@@ -60,13 +60,16 @@ func Spawn(ctx context.Context, command []string, options ...Option) (*Agent, er
 }
 
 // Open reaches an agent on this machine over the transport that dial returns, which the agent
-// then owns.
-func Open(ctx context.Context, dial func() (Transport, error), options ...Option) (*Agent, error) {
+// then owns. dial gets the environment that [WithEnv] set, or else the program's.
+func Open(ctx context.Context, dial func(env []string) (Transport, error), options ...Option) (*Agent, error) {
 	c := configOf(options)
-	if err := c.takesOnly(); err != nil {
+	if err := c.takesOnly("WithEnv"); err != nil {
 		return nil, err
 	}
-	return new(Agent).start(ctx, c, dial)
+	if c.env == nil {
+		c.env = os.Environ()
+	}
+	return new(Agent).start(ctx, c, func() (Transport, error) { return dial(c.env) })
 }
 
 func (a *Agent) start(ctx context.Context, c *config, dial func() (Transport, error)) (*Agent, error) {

@@ -105,7 +105,7 @@ func WithBinary(path string) Option {
 }
 
 // WithEnv sets the agent's whole environment, as "key=value" strings, in place of the program's.
-// It applies to [Start] and [Spawn].
+// It doesn't apply to [Connect].
 func WithEnv(env []string) Option {
 	return agentOption(func(c *config) { c.env = append([]string{}, env...) })
 }

@@ -16,11 +16,19 @@ DRIVER_go = env GORACE=atexit_sleep_ms=0 $(GO_HOME)/driver
 driver-go:
 	@$(in_go); go build -race -o $(GO_HOME)/driver ./internal/driver
 
+# Go doesn't notice a new libminime.a, so the driver that links it is removed first.
 test-go: mm driver-go node_modules/.package-lock.json
-	@$(in_go); \
+	@$(in_go); export CGO_LDFLAGS="-L$(abspath $(FFI_DIR))"; \
 	gofmt -d .; \
 	go mod tidy -diff; \
-	go vet ./...; \
-	go run honnef.co/go/tools/cmd/staticcheck@$(GO_STATICCHECK) -checks all ./...; \
+	CGO_ENABLED=0 go build .; \
+	$(CC) -fsyntax-only -include ../../crates/ffi/include/minime.h inprocess/abi.h; \
+	go vet -tags inprocess ./...; \
+	go run honnef.co/go/tools/cmd/staticcheck@$(GO_STATICCHECK) -checks all -tags inprocess ./...; \
 	go test -race -count=1 ./...; \
-	node ../../conformance/run.js --client go -- $(DRIVER_go)
+	rm -f $(GO_HOME)/driver-inprocess; \
+	go build -race -tags inprocess -ldflags=-s -o $(GO_HOME)/driver-inprocess ./internal/driver; \
+	cd $(CURDIR); \
+	node conformance/run.js --client go -- $(DRIVER_go); \
+	node conformance/run.js --client go --transport websocket -- $(DRIVER_go); \
+	node conformance/run.js --client go --transport in-process -- $(DRIVER_go)-inprocess
