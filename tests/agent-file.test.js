@@ -16,6 +16,8 @@ const faults = [
   ["yolo: maybe", /:1:7: yolo: expected true or false/],
   ["yolo: false\nyolo: true", /:2:1: .*duplicate/],
   ["tools:\n\t- shell", /:2:\d+: .*tab/],
+  ["name:\u00a0a", /:1:1: .*no-break space/],
+  ["```yaml\nname: a\n```", /:1:1: .*Markdown fence/],
   ["- a", /:1:1: expected a mapping/],
   ["limits: {steps: 0}", /:1:\d+: limits.steps: .*nonzero/],
   ["limits: {seconds: -1}", /:1:19: limits.seconds: expected a number of seconds/],

@@ -40,10 +40,22 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, top: &Place) -> Result<T, E
             Segment::Enum { .. } | Segment::Unknown => place,
         });
         match error.location() {
-            Some(location) => place.error_at(Some(location), cause(&error)),
+            Some(location) => {
+                let line = text.lines().nth((location.line() as usize).saturating_sub(1)).unwrap_or_default();
+                place.error_at(Some(location), format!("{}{}", cause(&error), pasting_hint(line)))
+            }
             None => place.error(cause(&error)),
         }
     })
+}
+
+/// What a copy from a web page or a chat leaves behind, which the parser's own words do not point to.
+fn pasting_hint(line: &str) -> &'static str {
+    match line {
+        _ if line.starts_with("```") => " (this line is a Markdown fence; remove it)",
+        _ if line.contains('\u{a0}') => " (this line has a no-break space, which is not a space to YAML)",
+        _ => "",
+    }
 }
 
 fn cause(error: &YamlError) -> String {
