@@ -54,24 +54,14 @@ public enum JSON: Sendable, Hashable {
 }
 
 extension JSON: Codable {
-    private struct Key: CodingKey {
-        let stringValue: String
-        var intValue: Int? { nil }
-
-        init(stringValue: String) { self.stringValue = stringValue }
-        init?(intValue: Int) { nil }
-    }
-
     public init(from decoder: any Decoder) throws {
         let container = try decoder.singleValueContainer()
         if container.decodeNil() {
             self = .null
         } else if let value = try? container.decode(String.self) {
             self = .string(value)
-        } else if let members = try? decoder.container(keyedBy: Key.self) {
-            // Decoding `[String: JSON]` in one go would trap on a malformed key, in the Foundation of Swift 6.0.
-            let pairs = try members.allKeys.map { ($0.stringValue, try members.decode(JSON.self, forKey: $0)) }
-            self = .object(Dictionary(pairs) { $1 })
+        } else if let value = try? container.decode([String: JSON].self) {
+            self = .object(value)
         } else if let value = try? container.decode([JSON].self) {
             self = .array(value)
         } else if let value = try? container.decode(Bool.self) {

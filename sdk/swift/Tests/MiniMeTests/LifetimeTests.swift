@@ -53,6 +53,20 @@ struct LifetimeTests {
         }
     }
 
+    @Test func aTurnQueuedBehindAnUnreadOneStillRuns() async throws {
+        let script: JSON = [
+            ["text": [["text": .string(String(repeating: "x", count: 4000)), "times": 1000]]], ["text": "Next"],
+        ]
+        try await withAgent(script: script) { agent in
+            let session = try await agent.newSession()
+            let unread = session.stream("Flood")
+            var events: [Event] = []
+            for try await event in session.stream("Go on") { events.append(event) }
+            #expect(events == [.text("Next")])
+            #expect(try await unread.reply.text.utf8.count == 4_000_000)
+        }
+    }
+
     @Test func droppingATurnCancelsItAndDroppingASessionClosesIt() async throws {
         try await withAgent(script: Self.script) { agent in
             func converse() async throws -> String {

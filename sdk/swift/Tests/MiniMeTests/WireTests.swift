@@ -14,7 +14,11 @@ struct WireTests {
         ),
         (#""\ud8"#, nil),
         (#"{"\q": 1}"#, nil),
-        ("{\"\t\": 1}", nil),
+        (#" { "a" : [ ] , "b\b\f\n\r\t\/\"\u0000" : { } } "#, ["a": [], "b\u{8}\u{c}\n\r\t/\"\0": [:]]),
+        ("[1,]", nil),
+        ("{} {}", nil),
+        ("{}\0", nil),
+        (#""\u+123""#, nil),
         ("[1e]", nil),
         ("[-]", nil),
         ("[1.2.3]", nil),
@@ -30,6 +34,12 @@ struct WireTests {
         detachThread { values.resolve(Self.frames.map { JSON(frame: Data($0.text.utf8)) }) }
         #expect(await values.value == Self.frames.map(\.value))
         #expect(JSON(frame: Data([0x22, 0xff, 0x22])) == "\u{fffd}")
+    }
+
+    @Test func aFrameThatIsCutAnywhereIsSkipped() {
+        let frame = Data(#"{"a": [true, false, null, -1.5e3, "é\n\ud83d\ude00"], "b": {}}"#.utf8)
+        #expect(JSON(frame: frame) == ["a": [true, false, .null, -1500, "é\n😀"], "b": [:]])
+        #expect(frame.indices.compactMap { JSON(frame: frame.prefix($0)) } == [])
     }
 
     @Test func whatCannotBeSentFailsThatCallAlone() async throws {

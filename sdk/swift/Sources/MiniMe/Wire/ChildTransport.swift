@@ -95,9 +95,10 @@ final class ChildTransport: Transport {
         while let chunk = child.errors.read() {
             stderr.withLock { $0 = Data(($0 + chunk).suffix(Self.stderrTail)) }
             guard let onStderr else { continue }
-            // Only after an ASCII byte is it certain that no character is cut.
+            // A character that starts in the last three bytes may not be whole yet.
             let bytes = unfinished + chunk
-            let end = (bytes.lastIndex(where: { $0 < 0x80 }) ?? bytes.startIndex - 1) + 1
+            let lead: Int? = bytes.last == newline ? nil : bytes.suffix(3).lastIndex { $0 >= 0xc0 }
+            let end = lead ?? bytes.endIndex
             unfinished = Data(bytes[end...])
             if end > bytes.startIndex { onStderr(String(decoding: bytes[..<end], as: UTF8.self)) }
         }

@@ -42,6 +42,7 @@ final class Exchange: Sendable {
         self.params = params
         (backlog, feed) = Backlog.makeStream()
         if !keepsEvents { feed.finish() }
+        change { _ in }  // It counts as awaited from now on, so that a stalled turn ahead of it can end.
     }
 
     var hasOverflowed: Bool { state.withLock { $0.hasOverflowed } }

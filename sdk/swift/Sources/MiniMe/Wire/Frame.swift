@@ -1,33 +1,125 @@
 import Foundation
 
 extension JSON {
-    /// Reads a message, or returns nil for a line that isn't JSON, such as a banner.
+    /// Reads a message, or returns nil for a line that isn't JSON, such as a banner. Invalid UTF-8 and halves of
+    /// surrogate pairs become U+FFFD.
+    ///
+    /// `JSONDecoder` won't do: it refuses those, and in Swift 6.0 it ends the program if one is in a key.
     init?(frame: Data) {
-        let decoder = JSONDecoder()
-        let value = try? decoder.decode(JSON.self, from: frame)
-        guard let value = value ?? (try? decoder.decode(JSON.self, from: mended(frame))) else { return nil }
+        let value = (frame + [0]).withUnsafeBytes { bytes in
+            var parser = Parser(bytes: bytes)
+            return try? parser.document()
+        }
+        guard let value else { return nil }
         self = value
     }
 }
 
-/// Puts U+FFFD in place of invalid UTF-8, and of half a surrogate pair, which JSON can spell but a `String` can't hold.
-private func mended(_ frame: Data) -> Data {
-    var bytes = Array(String(decoding: frame, as: UTF8.self).utf8)
+private struct Parser {
+    private struct Malformed: Error {}
 
-    func escapedUnit(at index: Int) -> UInt16? {
-        guard index + 6 <= bytes.count, bytes[index...].starts(with: #"\u"#.utf8) else { return nil }
-        return UInt16(String(decoding: bytes[index + 2..<index + 6], as: UTF8.self), radix: 16)
+    private static let depthLimit = 256
+    private static let escapes = Dictionary(uniqueKeysWithValues: zip(#""\/bfnrt"#.utf8, "\"\\/\u{8}\u{c}\n\r\t"))
+
+    /// Ends with a NUL, which no rule steps over.
+    let bytes: UnsafeRawBufferPointer
+    var index = 0
+
+    mutating func document() throws -> JSON {
+        let value = try value(depth: 0)
+        skipSpace()
+        guard index == bytes.count - 1 else { throw Malformed() }
+        return value
     }
 
-    var next = 0
-    while next < bytes.count, let index = bytes[next...].firstIndex(of: UInt8(ascii: "\\")) {
-        next = index + 2
-        guard let unit = escapedUnit(at: index), UTF16.isSurrogate(unit) else { continue }
-        if UTF16.isLeadSurrogate(unit), escapedUnit(at: index + 6).map(UTF16.isTrailSurrogate) == true {
-            next = index + 12
-        } else {
-            bytes.replaceSubrange(index + 2..<index + 6, with: "fffd".utf8)
+    private mutating func value(depth: Int) throws -> JSON {
+        guard depth < Self.depthLimit else { throw Malformed() }
+        skipSpace()
+        if take("\"") { return .string(try restOfString()) }
+        if take("{") {
+            var members: [String: JSON] = [:]
+            try list(until: "}") { parser in
+                try parser.expect("\"")
+                let key = try parser.restOfString()
+                try parser.expect(":")
+                members[key] = try parser.value(depth: depth + 1)
+            }
+            return .object(members)
+        }
+        if take("[") {
+            var items: [JSON] = []
+            try list(until: "]") { items.append(try $0.value(depth: depth + 1)) }
+            return .array(items)
+        }
+        if take("true") { return .bool(true) }
+        if take("false") { return .bool(false) }
+        if take("null") { return .null }
+        let digits = run(strspn, "0123456789+-.eE")
+        if let whole = Int(digits) { return .int(whole) }
+        guard let number = Double(digits), number.isFinite else { throw Malformed() }
+        return Int(exactly: number).map(JSON.int) ?? .double(number)
+    }
+
+    private mutating func list(until end: StaticString, item: (inout Parser) throws -> Void) throws {
+        skipSpace()
+        if take(end) { return }
+        repeat {
+            try item(&self)
+            skipSpace()
+        } while take(",")
+        try expect(end)
+    }
+
+    private mutating func restOfString() throws -> String {
+        var text = ""
+        while true {
+            text += run(strcspn, #""\"#)
+            if take("\"") { return text }
+            var units: [UInt16] = []
+            while take(#"\u"#) { units.append(try codeUnit()) }
+            if units.isEmpty {
+                guard take(#"\"#), let character = Self.escapes[bytes[index]] else { throw Malformed() }
+                text.append(character)
+                index += 1
+            } else {
+                text += String(decoding: units, as: UTF16.self)
+            }
         }
     }
-    return Data(bytes)
+
+    private mutating func codeUnit() throws -> UInt16 {
+        let digits = String(decoding: bytes[index...].prefix(4), as: UTF8.self)
+        guard digits.allSatisfy(\.isHexDigit), let unit = UInt16(digits, radix: 16) else { throw Malformed() }
+        index += 4
+        return unit
+    }
+
+    /// Takes the bytes that `span` measures. C does this at full speed in a debug build too.
+    private mutating func run<Length: BinaryInteger>(
+        _ span: (UnsafePointer<CChar>, UnsafePointer<CChar>) -> Length, _ set: String
+    ) -> String {
+        let rest = UnsafeRawBufferPointer(rebasing: bytes[index...])
+        let length = rest.assumingMemoryBound(to: CChar.self).baseAddress.map { Int(span($0, set)) } ?? 0
+        index += length
+        return String(decoding: UnsafeRawBufferPointer(rebasing: rest[..<length]), as: UTF8.self)
+    }
+
+    private mutating func skipSpace() {
+        if bytes[index] <= 0x20 { _ = run(strspn, " \t\r\n") }
+    }
+
+    private mutating func take(_ token: StaticString) -> Bool {
+        var offset = 0
+        while offset < token.utf8CodeUnitCount {
+            guard bytes[index + offset] == token.utf8Start[offset] else { return false }
+            offset += 1
+        }
+        index += offset
+        return true
+    }
+
+    private mutating func expect(_ token: StaticString) throws {
+        skipSpace()
+        guard take(token) else { throw Malformed() }
+    }
 }
