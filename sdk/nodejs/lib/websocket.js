@@ -11,6 +11,7 @@ import { MESSAGE_LIMIT } from "./rpc.js";
 const HANDSHAKE_MS = 30_000;
 const CLOSE_MS = 5000;
 const KEEP_ALIVE_MS = 15_000;
+const HEARTBEAT_MS = 1000;
 
 /**
  * @param {string | URL} url
@@ -59,6 +60,9 @@ class WebSocketTransport {
   constructor(webSocket, socket) {
     this.#webSocket = webSocket;
     this.#socket = socket.setKeepAlive(true, KEEP_ALIVE_MS);
+    // A paused reader doesn't see the server's pings, and would be taken for dead.
+    const heartbeat = setInterval(() => webSocket.isPaused && webSocket.pong(), HEARTBEAT_MS).unref();
+    webSocket.on("close", () => clearInterval(heartbeat));
     this.#ended = new Promise((resolve) => {
       const end = (/** @type {string} */ why) =>
         resolve(new ExitedError(`the connection to the agent ${why}`));

@@ -7,8 +7,9 @@ import { pipeline } from "node:stream";
 import { test } from "node:test";
 import { createServer } from "node:tls";
 import { Agent, ExitedError, StartError } from "mini-me";
+import { WebSocketServer } from "ws";
 import { listen } from "../../../tests/support/listen.js";
-import { scratch } from "../../../tests/support/scratch.js";
+import { scratch, until } from "../../../tests/support/scratch.js";
 
 const script = [{ when: "Count", text: ["one", { pause: 600 }] }, { text: "Hello" }];
 
@@ -29,6 +30,31 @@ test("when the server dies, the pending turn and later calls fail", async (t) =>
   }, ExitedError);
   await assert.rejects(agent.run("Hi"), ExitedError);
   await agent.close();
+});
+
+test("a client that has stopped reading still shows that it is alive", async (t) => {
+  const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+  await once(server, "listening");
+  t.after(() => server.close());
+  let pongs = 0;
+  server.on("connection", (peer) => {
+    const send = (frame) => peer.send(JSON.stringify({ jsonrpc: "2.0", ...frame }));
+    const update = {
+      sessionUpdate: "agent_message_chunk",
+      content: { type: "text", text: "x".repeat(2 ** 21) },
+    };
+    peer.on("pong", () => pongs++);
+    peer.on("message", (text) => {
+      const { id, method } = JSON.parse(text);
+      if (method === "session/prompt") send({ method: "session/update", params: { sessionId: "s", update } });
+      else if (method === "session/cancel") peer.close();
+      else send({ id, result: { protocolVersion: 1, sessionId: "s" } });
+    });
+  });
+
+  const agent = await Agent.connect(`ws://127.0.0.1:${server.address().port}/acp`);
+  agent.stream("Flood");
+  await until(() => pongs > 0, "a heartbeat").finally(() => agent.close());
 });
 
 test("wss:// works through a proxy whose certificate is trusted, and only then", async (t) => {
