@@ -25,5 +25,7 @@ test-python: mm driver-python node_modules/.package-lock.json
 	@cmp -s $(PYTHON_PINS) $(PYTHON_ENV)/installed || $(call skip,its tools are not installed); \
 	set -ex; \
 	(cd sdk/python; PATH="$(PYTHON_ENV)/bin:$$PATH"; ruff check; ruff format --check; mypy; pytest -q); \
-	node conformance/run.js --client python -- $(DRIVER_python); \
-	node conformance/run.js --client python-async -- $(DRIVER_python-async)
+	for transport in stdio websocket; do \
+		node conformance/run.js --client python --transport $$transport -- $(DRIVER_python); \
+		node conformance/run.js --client python-async --transport $$transport -- $(DRIVER_python-async); \
+	done
