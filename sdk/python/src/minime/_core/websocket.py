@@ -21,6 +21,7 @@ except ImportError as missing:
 
 OPEN_TIMEOUT = 30
 CLOSE_TIMEOUT = 5
+PING_INTERVAL = 15
 
 
 class _ConnectDirectly(connect):
@@ -52,7 +53,9 @@ class WebSocket:
                 max_size=MESSAGE_LIMIT,
                 open_timeout=OPEN_TIMEOUT,
                 close_timeout=CLOSE_TIMEOUT,
-                ping_timeout=None,  # No pong is read during a pause. Pings still let TCP find a dead peer.
+                # During a pause no ping or pong is read, so our pings alone keep the server from dropping us.
+                ping_interval=PING_INTERVAL,
+                ping_timeout=None,
                 **self._options,
             )
         except Exception as error:
