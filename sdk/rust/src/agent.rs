@@ -20,8 +20,8 @@ use crate::session::Opening;
 use crate::start::Machine;
 use crate::{Error, OpenSession, Prompt, Reply, Result, Turn};
 
-/// How long `close` waits for turns to stop and for `session_end` hooks.
-const SESSIONS_GRACE: Duration = Duration::from_secs(5);
+/// How long an agent that is ending waits for turns to stop and for `session_end` hooks.
+pub(crate) const SESSIONS_GRACE: Duration = Duration::from_secs(5);
 
 /// One agent process, or one connection to an agent.
 ///

@@ -164,7 +164,9 @@ impl Route {
             let call_id = call.id.clone();
             let cancelled = turn.as_ref().map(|turn| turn.cancelled.clone()).unwrap_or_default();
             let asked = callers.enter(context, |context| handler(call, context).map(Ok));
-            let Some(decision) = cancelled.run_until_cancelled(asked).await.flatten() else {
+            let decision = cancelled.run_until_cancelled(asked).await.flatten();
+            // The handler itself may have cancelled the turn.
+            let Some(decision) = decision.filter(|_| !cancelled.is_cancelled()) else {
                 return permission::cancelled();
             };
             let decision = decision.unwrap_or(Decision::Refuse);

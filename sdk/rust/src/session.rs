@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::agent::SESSIONS_GRACE;
 use crate::feature::Feature;
 use crate::permission::{self, Handler};
 use crate::progress::Progress;
@@ -88,7 +89,7 @@ impl Drop for Inner {
         }
         let (agent, closed) = (self.agent.clone(), self.route.close(self.agent.connection()));
         self.agent.connection().runtime.spawn(async move {
-            if let Err(error) = closed.await {
+            if let Ok(Err(error)) = tokio::time::timeout(SESSIONS_GRACE, closed).await {
                 tracing::warn!("a session could not be closed: {error}");
             }
             drop(agent); // Only now, so that `session_end` hooks are still heard.

@@ -37,17 +37,20 @@ pub struct Start<Via> {
 
 pub(crate) struct Options {
     definition: Definition,
+    is_defined_twice: bool,
     cwd: Option<PathBuf>,
     on_permission: Option<Handler>,
 }
 
 impl<Via> Start<Via> {
     pub(crate) fn new(via: Via, definition: Definition) -> Self {
-        Self { via, options: Options { definition, cwd: None, on_permission: None } }
+        Self { via, options: Options { definition, is_defined_twice: false, cwd: None, on_permission: None } }
     }
 
-    /// Sets the agent's definition in code, which is added to its file if it has one.
+    /// Sets the agent's definition in code, which is added to its file if it has one. An agent has one definition:
+    /// a second fails the start, since replacing the first could drop its guards unseen.
     pub fn definition(mut self, definition: Definition) -> Self {
+        self.options.is_defined_twice |= self.options.definition != Definition::new();
         self.options.definition = definition;
         self
     }
@@ -86,6 +89,9 @@ impl Options {
         let cwd = machine.locate(self.cwd.as_deref().unwrap_or(machine.default_folder()))?;
         if machine == Machine::Local && !Path::new(&cwd).is_dir() {
             return Err(Error::Start(format!("cwd {cwd} is not a folder")));
+        }
+        if self.is_defined_twice {
+            return Err(Error::Config("the agent was given two definitions; put all of it in one".into()));
         }
         let definition = self.definition.encode()?;
         let callbacks = self.definition.callbacks();

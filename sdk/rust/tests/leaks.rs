@@ -2,15 +2,46 @@
 
 #![cfg(all(test, target_os = "linux", target_env = "gnu"))]
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use minime::{BuiltIn, Definition, Function, blocking};
 use serde_json::json;
 
 const CYCLES: usize = 1000;
-/// Less than one allocation a cycle would take, at glibc's least size of 32 bytes.
-const HEAP_SLACK: usize = 30 * CYCLES;
+/// A leak in the rarer kind of cycle, which is one in ten, would leave a hundred blocks.
+const BLOCK_SLACK: isize = 10;
+/// A table that grew by a word each cycle would take twice this.
+const BYTE_SLACK: isize = 4000;
+/// glibc counts the free blocks that it caches for a thread as in use.
+const HEAP_SLACK: usize = 256 << 10;
+
+static LIVE_BLOCKS: AtomicIsize = AtomicIsize::new(0);
+static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+struct Counting;
+
+// SAFETY: each call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BLOCKS.fetch_add(1, Relaxed);
+        LIVE_BYTES.fetch_add(layout.size().cast_signed(), Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        LIVE_BLOCKS.fetch_sub(1, Relaxed);
+        LIVE_BYTES.fetch_sub(layout.size().cast_signed(), Relaxed);
+        unsafe { System.dealloc(block, layout) }
+    }
+}
 
 /// Opens an agent, runs a saved turn with a tool call on a scripted test double, and closes it.
 fn cycle(definition: &Definition, home: &Path, prompt: &str) {
@@ -23,25 +54,39 @@ fn entries(folder: &str) -> usize {
     fs::read_dir(folder).unwrap().count()
 }
 
-/// Waits for threads that have been told to end, and gives the number left.
-fn threads(at_most: usize) -> usize {
-    let counts = std::iter::repeat_with(|| {
-        std::thread::sleep(std::time::Duration::from_millis(50));
-        entries("/proc/self/task")
-    });
-    counts.take(1200).find(|&count| count <= at_most).unwrap_or_else(|| entries("/proc/self/task"))
+#[derive(Debug)]
+struct Held {
+    threads: usize,
+    descriptors: usize,
+    blocks: isize,
+    bytes: isize,
+    /// All of the C heap, so with SQLite's memory.
+    heap: usize,
 }
 
-/// Bytes in use, SQLite's among them.
-fn heap() -> usize {
-    // SAFETY: it takes no argument, and locks what it reads.
-    let usage = unsafe { libc::mallinfo2() };
-    usage.uordblks + usage.hblkhd
+impl Held {
+    /// First waits for threads that have been told to end.
+    fn once_down_to(threads: usize) -> Self {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while entries("/proc/self/task") > threads && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        // SAFETY: it takes no argument, and locks what it reads.
+        let heap = unsafe { libc::mallinfo2() };
+        Self {
+            threads: entries("/proc/self/task"),
+            descriptors: entries("/proc/self/fd"),
+            blocks: LIVE_BLOCKS.load(Relaxed),
+            bytes: LIVE_BYTES.load(Relaxed),
+            heap: heap.uordblks + heap.hblkhd,
+        }
+    }
 }
 
 #[test]
 fn a_thousand_agents_leak_no_thread_descriptor_or_memory() {
-    let home = tempfile::tempdir().unwrap();
+    // In memory if it can be, since closing a store waits for the disk.
+    let home = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     let script = home.path().join("script.yaml");
     let replies = json!([
         {"when": "Function", "calls": [{"name": "ping", "arguments": {}}]},
@@ -59,17 +104,15 @@ fn a_thousand_agents_leak_no_thread_descriptor_or_memory() {
             .for_each(|n| cycle(&definition, home.path(), if n % 10 == 0 { "Shell" } else { "Function" }))
     };
 
-    let threads_before = entries("/proc/self/task");
-    run(50); // Fills what is made once for a process, such as tokio's signal pipe and the allocator's arenas.
-    assert_eq!(threads(threads_before), threads_before);
-    let (descriptors_before, heap_before) = (entries("/proc/self/fd"), heap());
-
+    let threads = entries("/proc/self/task");
+    run(20); // Makes what is made once for a process, such as tokio's signal pipe.
+    let before = Held::once_down_to(threads);
     run(CYCLES);
-    assert_eq!(threads(threads_before), threads_before);
-    assert_eq!(entries("/proc/self/fd"), descriptors_before);
-    let heap_after = heap();
-    println!(
-        "{threads_before} threads, {descriptors_before} descriptors, heap {heap_before} -> {heap_after} bytes"
-    );
-    assert!(heap_after < heap_before + HEAP_SLACK, "the heap grew from {heap_before} to {heap_after} bytes");
+    let after = Held::once_down_to(threads);
+
+    println!("before: {before:?}\nafter:  {after:?}");
+    assert_eq!((after.threads, after.descriptors), (threads, before.descriptors));
+    assert!(after.blocks - before.blocks <= BLOCK_SLACK);
+    assert!(after.bytes - before.bytes <= BYTE_SLACK);
+    assert!(after.heap <= before.heap + HEAP_SLACK);
 }

@@ -1,13 +1,13 @@
-//! What depending on the crate brings.
+//! What depending on the crate brings: its dependencies, and the types of a definition.
 
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use minime::Definition;
+use minime::{Definition, Error};
 use schemars::generate::SchemaSettings;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::mm;
+use crate::support::{Scratch, mm};
 
 fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -68,4 +68,11 @@ fn the_definition_has_not_drifted_from_the_runtime() {
     assert!(theirs.contains(r#".hooks.pre_tool_use[].timeout: "number""#), "{theirs:#?}");
     let (lacking, extra) = (&theirs - &ours, &ours - &theirs);
     assert!(lacking.is_empty() && extra.is_empty(), "the client lacks {lacking:#?}, and mm lacks {extra:#?}");
+}
+
+#[tokio::test]
+async fn a_second_definition_never_replaces_the_first() {
+    let scratch = Scratch::new(json!([]));
+    let start = scratch.start(Definition::new().deny("shell")).definition(Definition::new().system("Hi"));
+    assert!(matches!(start.await, Err(Error::Config(why)) if why.contains("two definitions")));
 }

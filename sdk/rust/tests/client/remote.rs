@@ -40,6 +40,7 @@ async fn terminate_tls(scratch: &Scratch, upstream: String) -> (String, Vec<u8>)
     let made = Command::new("openssl").args(request.split(' ')).current_dir(scratch.dir()).output().await;
     let pem = made.expect("this test needs openssl").stdout;
     let key = PrivateKeyDer::from_pem_file(scratch.dir().join("key.pem")).unwrap();
+    #[allow(deprecated, reason = "it uses ring, as the client does")]
     let config = rustls::ServerConfig::builder().with_no_client_auth();
     let config = config.with_single_cert(vec![CertificateDer::from_pem_slice(&pem).unwrap()], key).unwrap();
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
