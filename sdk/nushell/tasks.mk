@@ -24,4 +24,5 @@ test-nushell: mm driver-nushell node_modules/.package-lock.json
 	@[ -x "$(NU)" ] || $(call skip,Nushell is missing); set -ex; \
 	"$(NU)" --no-config-file sdk/nushell/test/check.nu; \
 	"$(NU)" --no-config-file sdk/nushell/test/suite.nu; \
-	node conformance/run.js --client nushell -- $(DRIVER_nushell)
+	node conformance/run.js --client nushell -- $(DRIVER_nushell); \
+	node conformance/run.js --client nushell --transport websocket -- $(DRIVER_nushell)

@@ -48,7 +48,7 @@ def relay [command: list<string>, log: path, owner: int]: nothing -> int {
 # A mailbox takes any amount, so the reader asks for leave to go on. It cannot wait for a message, as the thread
 # that feeds the process holds the mailbox. It waits instead for the end of a job, which the owner ends by a message.
 def wait-at-gate [owner: int]: nothing -> nothing {
-    let gate = spawn-job { job recv }
+    let gate = spawn-job { receive $INBOX [$owner] --every 1sec }
     post $owner {gate: $gate}
     while (is-alive $gate) { sleep 5ms }
 }

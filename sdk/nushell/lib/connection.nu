@@ -44,7 +44,7 @@ export def close-connection [connection: int]: nothing -> nothing {
     for session in $sessions { post $session {close: null} }
     await-end $sessions $GRACE
     post $connection {stop: true}
-    await-end [$connection] ($GRACE * 2) | ignore
+    await-end [$connection] ($GRACE * 2)
 }
 
 def stop [state: record]: nothing -> nothing {
@@ -144,7 +144,8 @@ def forward [state: record, id: any, update: record, size: int]: nothing -> reco
     }
     let unread = $session.unread + $size
     post $session.job {update: $update, size: $size, unread: $unread}
-    $state | update sessions { update $id ($session | update unread $unread) }
+    # A command that takes a closure copies the interpreter's state, which is too slow for every update.
+    $state | update ([sessions $id unread] | into cell-path) $unread
 }
 
 def is-opening [state: record]: nothing -> bool {

@@ -20,17 +20,15 @@ export def kill-job [job: int]: nothing -> nothing {
 }
 
 export def is-alive [job: int]: nothing -> bool {
-    job list | any { $in.id == $job }
+    $job in (job list).id
 }
 
-# Waits for jobs to end, and says whether they did in time.
-export def await-end [jobs: list<int>, patience: duration]: nothing -> bool {
+# Waits for jobs to end, but no longer than `patience`.
+export def await-end [jobs: list<int>, patience: duration]: nothing -> nothing {
     let deadline = (date now) + $patience
-    while ($jobs | any {|job| is-alive $job }) {
-        if (date now) > $deadline { return false }
-        sleep 5ms
+    for job in $jobs {
+        while (is-alive $job) and (date now) < $deadline { sleep 5ms }
     }
-    true
 }
 
 # Sends a message, unless its job has ended.
@@ -66,7 +64,9 @@ export def receive [tag: int, senders: list<int>, --every: duration = 20ms]: not
     loop {
         let message = poll $tag $every
         if $message != null { return $message }
-        if not ($senders | all {|job| is-alive $job }) { return (poll $tag) }
+        for job in $senders {
+            if not (is-alive $job) { return (poll $tag) }
+        }
     }
 }
 

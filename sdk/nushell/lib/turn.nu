@@ -28,6 +28,7 @@ export def begin-turn [prompt: any, options: record]: any -> record {
     post $session.job {
         prompt: {...$turn, to: $to, params: $params, typed: $typed, strict: $options.strict, callers: $callers}
     }
+    post $timer begun
     {type: turn, ...$turn, reader: $to.job, session: ($session | select id job), connection: $session.agent.job}
 }
 
@@ -65,6 +66,7 @@ def refuse-flags [options: record, given: string, others: list<string>]: nothing
 # A job that lasts as long as the turn, and cancels it when its time is up.
 def spawn-timer [session: int, turn: int, timeout: any]: nothing -> int {
     spawn-job {
+        job recv --tag $INBOX # A cancel must not overtake the prompt.
         if $timeout != null {
             if (poll $INBOX ([$timeout 0sec] | math max)) != null { return }
             post $session {cancel: $turn, reason: $"the timeout of ($timeout) passed"}

@@ -35,7 +35,8 @@ def report [id: int, seen: record]: any -> nothing {
 def act [callback: record, seen: record]: any -> any {
     report $callback.id $seen
     if $callback.onCancel? == null { perform-all $callback.steps? } else {
-        try { perform-all $callback.steps?; sleep 1hr } finally { perform-all $callback.onCancel }
+        # The cancel interrupts this job, so the steps that cause it report from another.
+        try { parallel [$callback.steps?]; sleep 1hr } finally { perform-all $callback.onCancel }
     }
     if $callback.throw? != null { error make {msg: $callback.throw} }
     $callback.answer?
