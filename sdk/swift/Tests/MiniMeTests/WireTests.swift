@@ -80,6 +80,15 @@ struct WireTests {
         #expect(ended.stdout == "")
     }
 
+    @Test func aFailedConnectionIsAStartErrorWithItsCause() async throws {
+        do {
+            _ = try await Agent.connect("nonsense", token: "a", process: Scratch().process)
+            Issue.record("it connected")
+        } catch MiniMeError.start(let cause) {
+            #expect(cause.contains("ws://"))
+        }
+    }
+
     @Test func aCommandThatCCannotSpellIsRefused() async {
         #expect(await failure { try await Agent.spawn([]) } == "the command is empty")
         #expect(await failure { try await Agent.spawn(["true", "a\0b"]) } == "cannot start true: Invalid argument")
