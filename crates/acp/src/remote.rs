@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use mm_agent_file::Definition;
+use mm_agent_file::format::BuiltIn;
+use mm_agent_file::{ANSWER_TOOL, Definition, SKILL_TOOL};
 use mm_runtime::Error;
 use serde_json::Value;
 
@@ -27,18 +28,22 @@ pub(crate) fn check_additions(additions: &Value, base: &Definition) -> Result<()
             _ => return forbidden(&format!("`{key}`; the server's agent file decides that")),
         }
     }
-    let family = base.family();
-    let tools = family
-        .iter()
-        .flat_map(|agent| &agent.tools)
-        .filter(|tool| !tool.is_function())
-        .map(|tool| tool.name());
-    let mut taken = tools.chain(family.iter().flat_map(|agent| agent.agents.keys().map(String::as_str)));
     let sent = additions.get("tools").and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default();
-    match taken.find(|name| sent.iter().any(|tool| tool["name"] == *name)) {
-        Some(name) => forbidden(&format!("a function named `{name}`, as the server has such a tool")),
+    match sent.iter().filter_map(|tool| tool["name"].as_str()).find(|name| is_taken(name, base)) {
+        Some(name) => forbidden(&format!("a function named `{name}`, as that names a tool of the server's")),
         None => Ok(()),
     }
+}
+
+fn is_taken(name: &str, base: &Definition) -> bool {
+    let has_it = |agent: &Definition| {
+        agent.tools.iter().any(|tool| tool.name() == name && !tool.is_function())
+            || agent.agents.contains_key(name)
+            || agent.mcp.keys().any(|server| name.starts_with(&format!("{server}__")))
+    };
+    BuiltIn::ALL.map(BuiltIn::name).contains(&name)
+        || [ANSWER_TOOL, SKILL_TOOL].contains(&name)
+        || base.family().into_iter().any(has_it)
 }
 
 /// The runtime then holds every folder to the served one.
@@ -58,10 +63,18 @@ pub(crate) fn folder(named: PathBuf, served: &Path) -> PathBuf {
 
 /// Drops a hook's "allow", and fails one that changes arguments which the server's hooks have passed.
 pub(crate) fn only_tighten(mut output: Value) -> Result<Value, String> {
+    const DECISIONS: [&str; 2] = ["/decision", "/hookSpecificOutput/permissionDecision"];
+    // serde also reads a struct from a list and an enum from a mapping, where the checks below would not look.
+    let is = |place, fits: fn(&Value) -> bool| output.pointer(place).is_none_or(|v| v.is_null() || fits(v));
+    if !is("/hookSpecificOutput", Value::is_object)
+        || !DECISIONS.iter().all(|place| is(place, Value::is_string))
+    {
+        return Err("its decision is unreadable".into());
+    }
     if !output["hookSpecificOutput"]["updatedInput"].is_null() {
         return Err("a remote client's hook cannot change a call".into());
     }
-    for place in ["/decision", "/hookSpecificOutput/permissionDecision"] {
+    for place in DECISIONS {
         if let Some(decision) =
             output.pointer_mut(place).filter(|said| **said == "allow" || **said == "approve")
         {

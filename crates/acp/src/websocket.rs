@@ -1,18 +1,20 @@
 //! ACP over WebSocket: one message in each text frame.
 
+use std::io;
 use std::path::Path;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::{Sink, SinkExt, StreamExt};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error as SocketError, Message};
 use tokio_util::sync::CancellationToken;
 
@@ -29,32 +31,37 @@ pub fn socket_config() -> WebSocketConfig {
 }
 
 impl Server {
-    /// Serves one remote client until it leaves, falls silent or `stop` fires. By then its sessions are closed.
+    /// Serves one remote client on an upgraded connection, until it leaves, falls silent or `stop` fires.
+    /// By then its sessions are closed.
     pub async fn serve_socket(
         self: &Arc<Self>,
-        socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin + Send>,
+        io: impl AsyncRead + AsyncWrite + Unpin + Send,
         visitor: Visitor,
         ping: Duration,
         stop: CancellationToken,
     ) {
-        let (sink, mut stream) = socket.split();
+        let (alive, stop) = (Notify::new(), stop.child_token());
+        let io = Watched { io, alive: &alive, was_full: false };
+        let mut socket = WebSocketStream::from_raw_socket(io, Role::Server, Some(socket_config())).await;
+        let (sink, mut stream) = (&mut socket).split();
         let sink = Mutex::new(sink);
         let mut farewell = (CloseCode::Away, "the server closed the connection");
         let incoming =
             futures::stream::unfold((&mut stream, &mut farewell), |(stream, farewell)| async move {
-                loop {
-                    match timeout(ping * MISSED_PINGS, stream.next()).await.ok()?? {
+                *farewell = loop {
+                    match stream.next().await? {
                         Ok(Message::Text(text)) => {
                             return Some((Vec::from(text.as_bytes()), (stream, farewell)));
                         }
                         Err(SocketError::Capacity(_)) => {
-                            *farewell = (CloseCode::Size, "the message is over the limit of 64 MiB");
-                            return None;
+                            break (CloseCode::Size, "the message is over the limit of 64 MiB");
                         }
+                        Err(SocketError::Utf8(_)) => break (CloseCode::Invalid, "the text is not UTF-8"),
                         Ok(Message::Close(_)) | Err(_) => return None,
                         Ok(_) => {}
                     }
-                }
+                };
+                None
             });
         let outgoing = futures::sink::unfold(&sink, |shared, batch: Vec<u8>| async move {
             let mut sink = shared.lock().await;
@@ -72,19 +79,65 @@ impl Server {
                 drop(sink.lock().await.send(Message::Ping(Default::default())).await);
             }
         };
+        let silence = async {
+            while timeout(ping * MISSED_PINGS, alive.notified()).await.is_ok() {}
+            tracing::warn!("dropping a client that has been silent for {MISSED_PINGS} pings");
+            stop.cancel();
+        };
         tokio::select! {
             // A client's bad definition has answered its `initialize`, and is no fault of the server's.
-            _ = connection::serve(self.clone(), Some(visitor), incoming, outgoing, stop) => {}
-            () = pings => {}
+            _ = connection::serve(self.clone(), Some(visitor), incoming, outgoing, stop.clone()) => {}
+            _ = futures::future::join(pings, silence) => {}
         }
-        let goodbye = async {
-            let close = Message::Close(Some(CloseFrame { code: farewell.0, reason: farewell.1.into() }));
-            let mut sink = sink.into_inner();
-            drop((sink.send(close).await, sink.flush().await));
-            // Closing with input unread would reset the connection, and could lose our last frames.
-            while let Some(Ok(_)) = stream.next().await {}
-        };
-        drop(timeout(CLOSING_TIME, goodbye).await);
+        drop((sink, stream));
+        drop(timeout(CLOSING_TIME, close(socket, farewell)).await);
+    }
+}
+
+async fn close(
+    mut socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    (code, reason): (CloseCode, &str),
+) -> io::Result<u64> {
+    let close = Message::Close(Some(CloseFrame { code, reason: reason.into() }));
+    drop((socket.send(close).await, socket.flush().await));
+    while let Some(Ok(_)) = socket.next().await {}
+    // Closing with input unread would reset the connection, and could lose our last frames.
+    let io = socket.get_mut();
+    io.shutdown().await?;
+    tokio::io::copy(io, &mut tokio::io::sink()).await
+}
+
+/// Reports each sign of life: a byte from the peer, or room in a full socket. On a slow link a ping and its answer
+/// can wait behind one message for minutes, so they alone would not do.
+struct Watched<'a, Io> {
+    io: Io,
+    alive: &'a Notify,
+    was_full: bool,
+}
+
+impl<Io: AsyncRead + Unpin> AsyncRead for Watched<'_, Io> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let read = ready!(Pin::new(&mut self.io).poll_read(cx, buffer));
+        self.alive.notify_one();
+        Poll::Ready(read)
+    }
+}
+
+impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<'_, Io> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.io).poll_write(cx, bytes);
+        if std::mem::replace(&mut self.was_full, written.is_pending()) && written.is_ready() {
+            self.alive.notify_one();
+        }
+        written
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
     }
 }
 

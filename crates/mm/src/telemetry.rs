@@ -29,7 +29,7 @@ pub fn start(env: &Env, is_server: bool) -> Telemetry {
         .log_internal_errors(false);
     let as_json = is_server && !std::io::stderr().is_terminal();
     let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
-    let logs = lines.with_filter(filter_fn(move |at| at.is_event() && is_ours(at) && *at.level() <= level));
+    let logs = lines.with_filter(filter_fn(|at| at.is_event()));
 
     let provider = wants_traces(env).then(|| provider(env)).transpose();
     let traces = provider.iter().flatten().next().map(|provider| {
@@ -37,9 +37,13 @@ pub fn start(env: &Env, is_server: bool) -> Telemetry {
             .with_tracer(provider.tracer("mm"))
             .with_location(false)
             .with_threads(false);
-        layer.with_filter(filter_fn(|at| at.is_span() && is_ours(at)))
+        layer.with_filter(filter_fn(|at| at.is_span()))
     });
-    tracing_subscriber::registry().with(logs).with(traces).init();
+    // A layer's own filter only hides a span from it. This one keeps the span from being made.
+    let is_tracing = traces.is_some();
+    let wanted =
+        filter_fn(move |at| is_ours(at) && if at.is_span() { is_tracing } else { *at.level() <= level });
+    tracing_subscriber::registry().with(logs).with(traces).with(wanted).init();
     Telemetry(provider.inspect_err(|cause| tracing::warn!("traces are off: {cause}")).ok().flatten())
 }
 
@@ -48,19 +52,31 @@ fn is_ours(at: &Metadata) -> bool {
     at.target().starts_with("mm")
 }
 
+/// An exporter's setting for traces, or else for all signals.
+fn setting<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
+    names.iter().filter_map(|name| env.get(name)).map(String::as_str).find(|value| !value.is_empty())
+}
+
 fn wants_traces(env: &Env) -> bool {
     let value = |name: &str| env.get(name).map_or("", String::as_str);
-    let has_endpoint = !value("OTEL_EXPORTER_OTLP_ENDPOINT").is_empty()
-        || !value("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_empty();
     let is_off =
         value("OTEL_SDK_DISABLED").eq_ignore_ascii_case("true") || value("OTEL_TRACES_EXPORTER") == "none";
-    !is_off && (has_endpoint || value("OTEL_TRACES_EXPORTER") == "otlp")
+    !is_off && (setting(env, "ENDPOINT").is_some() || value("OTEL_TRACES_EXPORTER") == "otlp")
 }
 
 fn provider(env: &Env) -> Result<SdkTracerProvider, Box<dyn std::error::Error>> {
+    if let Some(other) = setting(env, "PROTOCOL").filter(|protocol| *protocol != "http/protobuf") {
+        return Err(format!("mm sends OTLP as http/protobuf, not as {other}").into());
+    }
+    // The exporter cannot read these itself, as they are erased from the process like any other secret.
+    let headers =
+        setting(env, "HEADERS").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    let headers = headers.map(|(name, value)| (name.trim().into(), value.trim().into())).collect();
     let client =
         reqwest::blocking::Client::builder().tls_backend_preconfigured(mm_model::tls_config()?).build()?;
-    let exporter = SpanExporter::builder().with_http().with_http_client(client).build()?;
+    let exporter =
+        SpanExporter::builder().with_http().with_http_client(client).with_headers(headers).build()?;
     let is_named = env.contains_key("OTEL_SERVICE_NAME")
         || env.get("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("mm") };

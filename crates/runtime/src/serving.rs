@@ -13,19 +13,44 @@ impl Runtime {
     /// Fails if a tool could learn the store's URL or, when `shared` by several tenants, read another's sessions.
     pub fn check_serving(&self, agent: &Agent, shared: bool) -> Result<(), Error> {
         let definition = &agent.definition;
-        if let Some(url) = definition.store.as_ref().filter(|store| store.contains("://")) {
-            let is_written_out = url.place.text().is_some_and(|text| text.contains(&url.value));
-            let holds_it = |name: &String| {
-                definition.secrets.contains(name) && self.env.get(name).is_some_and(|v| url.contains(v))
-            };
-            if is_written_out || definition.family().iter().flat_map(|agent| &agent.env).any(holds_it) {
-                return Err(url
-                    .place
-                    .error("tools could read this URL; give it as a ${VARIABLE} that `env` does not list")
-                    .into());
-            }
+        let has_tools =
+            definition.family().iter().any(|agent| !agent.tools.is_empty() || !agent.mcp.is_empty());
+        // Service managers and containers start there unless they are told otherwise.
+        if has_tools && self.served.as_ref().is_some_and(|served| served.parent().is_none()) {
+            return Err(Error::Request(
+                "-listen serves the working folder, and will not serve the root; start it in another".into(),
+            ));
+        }
+        if let Some(url) = definition.store.as_ref().filter(|store| has_tools && store.contains("://")) {
+            self.check_hidden(url, agent).map_err(|cause| url.place.error(cause))?;
         }
         if shared { self.check_confined(definition, definition, &[]) } else { Ok(()) }
+    }
+
+    fn check_hidden(&self, url: &Located<String>, agent: &Agent) -> Result<(), String> {
+        let shows =
+            |text: &str| text.contains(&url.value) || password(url).is_some_and(|it| text.contains(it));
+        if url.place.text().is_some_and(shows) {
+            return Err("tools could read this URL in the agent file; give it as a ${VARIABLE}".into());
+        }
+        let family = agent.definition.family();
+        let is_part = |name, value: &str| agent.definition.secrets.contains(name) && url.contains(value);
+        let is_passed =
+            |name| agent.child_env.contains_key(name) || family.iter().any(|a| a.env.contains(name));
+        if let Some((name, _)) =
+            self.env.iter().find(|(name, value)| is_passed(*name) && (shows(value) || is_part(*name, value)))
+        {
+            return Err(format!("tools could read this URL in {name}; unset it, or take it out of `env`"));
+        }
+        let mut servers = family.iter().flat_map(|agent| &agent.mcp);
+        match servers
+            .find(|(_, server)| server.args.iter().chain(server.env.values()).any(|text| shows(text)))
+        {
+            Some((name, _)) => {
+                Err(format!("the MCP server `{name}` is given this URL; give it a role of its own"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check_confined(
@@ -51,9 +76,8 @@ impl Runtime {
         let Some(served) = self.served.as_ref().filter(|_| !sandboxes.is_empty()) else {
             return Err("this tool needs a `sandbox`, which hides the store from it".into());
         };
-        let has_password = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| url.password().is_some());
         let is_open_database =
-            root.store.as_ref().is_some_and(|url| url.contains("://") && !has_password(url));
+            root.store.as_ref().is_some_and(|url| url.contains("://") && password(url).is_none());
         if is_open_database && sandboxes.iter().all(|sandbox| sandbox.network) {
             return Err(
                 "this tool could reach a database that has no password; set one, or `network: false`".into(),
@@ -81,4 +105,13 @@ impl Runtime {
             None => Ok(()),
         }
     }
+}
+
+/// The part of a PostgreSQL URL that gives its password: `:secret@` or `password=secret`.
+fn password(url: &str) -> Option<&str> {
+    let (address, query) =
+        url.split_once("://").map(|(_, rest)| rest.split_once('?').unwrap_or((rest, "")))?;
+    let inline = address.find(':').zip(address.find('@')).and_then(|(colon, at)| address.get(colon..=at));
+    let mut given = inline.into_iter().chain(query.split('&').filter(|pair| pair.starts_with("password=")));
+    given.find(|part| !["", ":@", "password="].contains(part))
 }

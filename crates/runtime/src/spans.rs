@@ -22,13 +22,18 @@ pub(crate) fn agent(frame: &Frame) -> Span {
     )
 }
 
-pub(crate) fn chat(model: &str) -> Span {
+pub(crate) fn chat(name: &str) -> Span {
+    let (provider, model) = match name.split_once('/') {
+        Some(("gemini", model)) => ("gcp.gemini", model),
+        Some(("mistral", model)) => ("mistral_ai", model),
+        other => other.unwrap_or(("custom", name)),
+    };
     info_span!(
         "chat",
         otel.name = format!("chat {model}"),
         otel.kind = "client",
         gen_ai.operation.name = "chat",
-        gen_ai.provider.name = model.split_once('/').map_or("custom", |(provider, _)| provider),
+        gen_ai.provider.name = provider,
         gen_ai.request.model = model,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,

@@ -18,7 +18,8 @@ pub async fn connect(url: &str, token: &str, here: &Path, ping: Duration) -> Res
     if token.is_empty() {
         return Err(format!("-connect needs the server's bearer token in {TOKEN_VARIABLE}"));
     }
-    let failed = |cause: &dyn std::fmt::Display| format!("cannot connect to {url}: {cause}");
+    let failed =
+        |cause: &dyn std::fmt::Display| format!("cannot connect to {}: {cause}", without_secrets(url));
     let mut request = url.into_client_request().map_err(|error| failed(&error))?;
     let bearer = format!("Bearer {}", token.trim())
         .parse()
@@ -46,4 +47,12 @@ pub async fn connect(url: &str, token: &str, here: &Path, ping: Duration) -> Res
     };
     let (input, output) = crate::process::stdio();
     mm_acp::bridge(socket, input, output, here, ping).await
+}
+
+fn without_secrets(url: &str) -> String {
+    let address = url.split(['?', '#']).next().unwrap_or_default();
+    match address.split_once("://").zip(address.rsplit_once('@')) {
+        Some(((scheme, _), (_, rest))) => format!("{scheme}://{rest}"),
+        None => address.into(),
+    }
 }

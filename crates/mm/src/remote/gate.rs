@@ -1,9 +1,12 @@
 //! Who may come in.
 
 use hyper::header::{AUTHORIZATION, HeaderMap, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
+use reqwest::Url;
 use ring::digest::{Digest, SHA256, digest};
 
 use super::TOKEN_VARIABLE;
+
+const NAMED: &str = "name:";
 
 pub struct Gate {
     /// Each token's hash, and the tenant whose sessions it opens.
@@ -18,7 +21,7 @@ impl Gate {
         for token in tokens.split(',').map(str::trim).filter(|token| !token.is_empty()) {
             let hash = digest(&SHA256, token.as_bytes());
             let tenant = match token.split_once(':') {
-                Some((name, secret)) if !name.is_empty() && !secret.is_empty() => format!("name:{name}"),
+                Some((name, secret)) if !name.is_empty() && !secret.is_empty() => format!("{NAMED}{name}"),
                 Some(_) => {
                     return Err(format!("a token in {TOKEN_VARIABLE} has nothing on one side of its colon"));
                 }
@@ -54,14 +57,26 @@ impl Gate {
         let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let bearer =
             header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        // A browser cannot set a header on a WebSocket, so it offers its token as a subprotocol.
-        let token = bearer.or_else(|| subprotocols(headers).find_map(|name| name.strip_prefix("bearer.")))?;
+        let token = bearer.map(String::from).or_else(|| offered_token(headers))?;
         let hash = digest(&SHA256, token.as_bytes());
         self.tokens
             .iter()
             .find(|(known, _)| known.as_ref() == hash.as_ref())
             .map(|(_, tenant)| tenant.as_str())
     }
+}
+
+/// The part of a `name:secret` token that may be logged.
+pub fn token_name(tenant: &str) -> Option<&str> {
+    tenant.strip_prefix(NAMED)
+}
+
+/// A browser cannot set a header on a WebSocket, so it offers its token as a subprotocol. That is percent-encoded,
+/// as a subprotocol cannot hold `:`, `/` or `=`.
+fn offered_token(headers: &HeaderMap) -> Option<String> {
+    let encoded = subprotocols(headers).find_map(|name| name.strip_prefix("bearer."))?;
+    let query = Url::parse(&format!("offer:?token={encoded}")).ok()?;
+    query.query_pairs().next().map(|(_, token)| token.into_owned())
 }
 
 pub fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {

@@ -15,13 +15,11 @@ use mm_acp::{Server, Visitor};
 use mm_runtime::{Error, Runtime};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
-use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::gate::{Gate, subprotocols};
+use super::gate::{Gate, subprotocols, token_name};
 use crate::args::Args;
 use crate::process::{Signal, on_signal};
 
@@ -97,8 +95,14 @@ impl Site {
 
     async fn serve_http(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
         drop(socket.set_nodelay(true));
-        let service =
-            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.route(request, peer))));
+        let service = service_fn(|request: Request<Incoming>| {
+            let is_client = request.uri().path() == "/acp";
+            let response = self.route(request, peer);
+            if is_client && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                tracing::info!(%peer, cause = response.body().trim_end(), "refused");
+            }
+            std::future::ready(Ok::<_, Infallible>(response))
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
         drop(http.serve_connection(TokioIo::new(socket), service).with_upgrades().await);
@@ -151,15 +155,11 @@ impl Site {
         let (site, visitor) = (self.clone(), Visitor { tenant: tenant.into(), traceparent });
         self.clients.spawn(async move {
             let Ok(upgraded) = hyper::upgrade::on(request).await else { return };
-            let socket = WebSocketStream::from_raw_socket(
-                TokioIo::new(upgraded),
-                Role::Server,
-                Some(mm_acp::socket_config()),
-            );
-            tracing::info!(connection = id.to_string(), %peer, "connected");
-            site.server.serve_socket(socket.await, visitor, site.ping, site.stop.clone()).await;
-            tracing::info!(connection = id.to_string(), "disconnected");
+            let token = token_name(&visitor.tenant);
+            tracing::info!(connection = id.to_string(), %peer, token, "connected");
+            site.server.serve_socket(TokioIo::new(upgraded), visitor, site.ping, site.stop.clone()).await;
             drop(seat);
+            tracing::info!(connection = id.to_string(), "disconnected");
         });
         response
     }

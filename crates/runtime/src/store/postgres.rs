@@ -1,5 +1,6 @@
 //! The store that replicas share. Each holds one connection for its lock, and a small pool for everything else.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use reqwest::Url;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::sync::Mutex as AsyncMutex;
-use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::ToSql;
+use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
@@ -20,9 +21,10 @@ use crate::{Error, lock};
 const POOL_SIZE: usize = 8;
 /// For any one operation, with its wait for a connection.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// So that the database frees the sessions of a replica whose machine has vanished.
-const KEEP_ALIVE: &str =
-    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
+/// The database frees the sessions of a replica whose machine has vanished, and never those of one that is idle.
+const KEEP_ALIVE: &str = "
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'";
 /// Replicas that start together take turns under this advisory lock. Holders' locks are positive.
 const SETUP_LOCK: &str = "SELECT pg_advisory_xact_lock(-28013)";
 const TABLES: &str = "
@@ -36,7 +38,8 @@ const TABLES: &str = "
         session bigint REFERENCES mm_sessions ON DELETE CASCADE, position bigint, entry text NOT NULL,
         PRIMARY KEY (session, position)
     );";
-const RELEASE: &str = "UPDATE mm_sessions SET holder = NULL, lease = NULL WHERE id = $1 AND lease = $2";
+const RELEASE: &str =
+    "UPDATE mm_sessions SET holder = NULL, lease = NULL WHERE id = ANY($1) AND lease = ANY($2)";
 
 type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -45,8 +48,8 @@ pub(super) struct Postgres {
     holder: i64,
     /// The pool, and the connection whose advisory lock is this process's sign of life.
     open: AsyncMutex<Option<(Pool, deadpool_postgres::ClientWrapper)>>,
-    /// Sessions that closed while the database was away. They would otherwise stay busy for as long as we live.
-    unreleased: Mutex<Vec<Key>>,
+    /// By lease, the sessions that closed while the database was away. They would otherwise stay busy while we live.
+    unreleased: Mutex<HashMap<i64, String>>,
 }
 
 impl Postgres {
@@ -75,16 +78,34 @@ impl Postgres {
         Ok(open.insert((pool, locker)).0.clone())
     }
 
+    async fn release_late(&self, client: &Client) -> Result<(), Failure> {
+        let (ids, leases): (Vec<_>, Vec<_>) =
+            lock(&self.unreleased).iter().map(|(lease, id)| (id.clone(), *lease)).unzip();
+        if !ids.is_empty() {
+            client.execute(RELEASE, &[&ids, &leases]).await?;
+            let mut unreleased = lock(&self.unreleased);
+            leases.iter().for_each(|lease| drop(unreleased.remove(lease)));
+        }
+        Ok(())
+    }
+
+    /// Runs a statement after whose failure nobody will release the lease, which may be held all the same.
+    async fn query_or_let_go(
+        &self,
+        key: &Key,
+        statement: &str,
+        values: Values<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let let_go = |_: &Error| drop(lock(&self.unreleased).insert(key.lease, key.id.clone()));
+        self.query(statement, values).await.inspect_err(let_go)
+    }
+
     /// Runs one statement, which is one transaction.
-    async fn query(&self, statement: &str, values: Values<'_>) -> Result<Vec<tokio_postgres::Row>, Error> {
+    async fn query(&self, statement: &str, values: Values<'_>) -> Result<Vec<Row>, Error> {
         let mut client = None;
         let work = async {
             let client = client.insert(self.pool().await?.get().await?);
-            let unreleased = lock(&self.unreleased).clone();
-            for key in unreleased {
-                client.execute(RELEASE, &[&key.id, &key.lease]).await?;
-                lock(&self.unreleased).retain(|other| other.lease != key.lease);
-            }
+            self.release_late(client).await?;
             Ok::<_, Failure>(client.query(&client.prepare_cached(statement).await?, values).await?)
         };
         match tokio::time::timeout(TIME_LIMIT, work).await {
@@ -133,6 +154,11 @@ fn settings(url: &str) -> Result<(Config, rustls::ClientConfig), Failure> {
         Some(_) => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".into()),
     };
     config.ssl_mode(mode).application_name("mm");
+    // After a failover, this is how we learn that our lock is gone and must be taken again.
+    config
+        .keepalives_idle(Duration::from_secs(10))
+        .keepalives_interval(Duration::from_secs(5))
+        .keepalives_retries(3);
     let mut trusted = rustls::RootCertStore::empty();
     match roots {
         None if mode != SslMode::Disable => return Ok((config, mm_model::tls_config()?)),
@@ -169,14 +195,18 @@ impl Store for Postgres {
     }
 
     async fn claim(&self, key: Key, owner: String) -> Result<(), Error> {
+        // The id is a client's, and PostgreSQL's text cannot hold every string.
+        if uuid::Uuid::try_parse(&key.id).is_err() {
+            return Err(Error::NotFound(key.id));
+        }
         // A holder whose lock can be shared is dead. Of two claims at once, the later one sees the new holder.
         let claim = "WITH taken AS (
                 UPDATE mm_sessions SET holder = $3, lease = $4
                 WHERE id = $1 AND owner = $2 AND (holder IS NULL OR pg_try_advisory_xact_lock_shared(holder))
                 RETURNING 1)
             SELECT EXISTS (SELECT FROM taken) FROM mm_sessions WHERE id = $1 AND owner = $2";
-        let rows = self.query(claim, &[&key.id, &owner, &self.holder, &key.lease]).await;
-        match rows.inspect_err(|_| lock(&self.unreleased).push(key.clone()))?.first().map(|row| row.get(0)) {
+        let rows = self.query_or_let_go(&key, claim, &[&key.id, &owner, &self.holder, &key.lease]).await?;
+        match rows.first().map(|row| row.get(0)) {
             Some(true) => Ok(()),
             Some(false) => Err(Error::Busy(key.id)),
             None => Err(Error::NotFound(key.id)),
@@ -204,16 +234,12 @@ impl Store for Postgres {
     }
 
     async fn release(&self, key: Key) -> Result<(), Error> {
-        self.query(RELEASE, &[&key.id, &key.lease])
-            .await
-            .map(drop)
-            .inspect_err(|_| lock(&self.unreleased).push(key))
+        self.query_or_let_go(&key, RELEASE, &[&vec![&key.id], &vec![key.lease]]).await.map(drop)
     }
 
     async fn delete(&self, key: Key) -> Result<(), Error> {
-        self.query("DELETE FROM mm_sessions WHERE id = $1 AND lease = $2", &[&key.id, &key.lease])
-            .await
-            .map(drop)
+        let delete = "DELETE FROM mm_sessions WHERE id = $1 AND lease = $2";
+        self.query_or_let_go(&key, delete, &[&key.id, &key.lease]).await.map(drop)
     }
 
     async fn list(&self, owner: String, cwd: Option<String>, below: Cursor) -> Result<Vec<Saved>, Error> {
