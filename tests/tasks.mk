@@ -12,3 +12,5 @@ lint-js: node_modules/.package-lock.json
 
 test-runtime: mm lint-js
 	node --test tests/*.test.js
+
+include tests/servers.mk
