@@ -14,23 +14,24 @@ type Kind string
 
 // The kinds of error. A newer mm may report others.
 const (
-	ErrStart       Kind = "start"       // The program, the folder or the server isn't there.
-	ErrConfig      Kind = "config"      // The agent's file, definition or options are wrong.
-	ErrExited      Kind = "exited"      // The agent or the connection ended; see [ExitError].
-	ErrModel       Kind = "model"       // The model failed; see [ModelError].
-	ErrOutput      Kind = "output"      // A typed answer was asked for, and there is none.
-	ErrProtocol    Kind = "protocol"    // The agent broke the protocol, or gave an error of no kind.
-	ErrUnsupported Kind = "unsupported" // The agent doesn't offer what the call needs.
-	ErrClosed      Kind = "closed"      // The program has closed the agent or the session.
-	ErrReentrant   Kind = "reentrant"   // A callback prompted its own session.
-	ErrOverflow    Kind = "overflow"    // 64 MiB of a turn's events were unread.
-	ErrNotFound    Kind = "not_found"   // There is no such session.
-	ErrBusy        Kind = "busy"        // The session is already open, here or elsewhere.
-	ErrStore       Kind = "store"       // The session could not be saved or read.
-	ErrMCP         Kind = "mcp"         // An MCP server failed to start.
-	ErrForbidden   Kind = "forbidden"   // A remote mm doesn't grant this.
-	ErrLimit       Kind = "limit"       // A stated limit was passed.
-	ErrRequest     Kind = "request"     // An argument is wrong, such as a folder or an attachment.
+	ErrStart        Kind = "start"         // The program, the folder or the server isn't there.
+	ErrConfig       Kind = "config"        // The agent's file, definition or options are wrong.
+	ErrExited       Kind = "exited"        // The agent or the connection ended; see [ExitError].
+	ErrModel        Kind = "model"         // The model failed; see [ModelError].
+	ErrOutput       Kind = "output"        // A typed answer was asked for, and there is none.
+	ErrProtocol     Kind = "protocol"      // The agent broke the protocol, or gave an error of no kind.
+	ErrUnsupported  Kind = "unsupported"   // The agent doesn't offer what the call needs.
+	ErrClosed       Kind = "closed"        // The program has closed the agent or the session.
+	ErrReentrant    Kind = "reentrant"     // A callback prompted its own session.
+	ErrOverflow     Kind = "overflow"      // 64 MiB of a turn's events were unread.
+	ErrNotFound     Kind = "not_found"     // There is no such session.
+	ErrBusy         Kind = "busy"          // The session is already open, here or elsewhere.
+	ErrStore        Kind = "store"         // The session could not be saved or read.
+	ErrMCP          Kind = "mcp"           // An MCP server failed to start.
+	ErrForbidden    Kind = "forbidden"     // A remote mm doesn't grant this.
+	ErrShuttingDown Kind = "shutting_down" // A remote mm is stopping: connect again and resume.
+	ErrLimit        Kind = "limit"         // A stated limit was passed.
+	ErrRequest      Kind = "request"       // An argument is wrong, such as a folder or an attachment.
 )
 
 func (k Kind) Error() string { return "minime: " + string(k) }

@@ -142,15 +142,15 @@ func (r *request) prepare(text string, options []TurnOption, offered offer) (err
 }
 
 func (r *request) params(sessionID string) object {
-	params, mm := object{"sessionId": sessionID, "prompt": r.blocks}, object{}
+	params, meta := object{"sessionId": sessionID, "prompt": r.blocks}, object{}
 	if r.output != nil {
-		mm["output"] = r.output.schema
+		meta["mm"] = object{"output": r.output.schema}
 	}
 	if r.traceparent != "" {
-		mm["traceparent"] = r.traceparent
+		meta["traceparent"] = r.traceparent
 	}
-	if len(mm) > 0 {
-		params["_meta"] = object{"mm": mm}
+	if len(meta) > 0 {
+		params["_meta"] = meta
 	}
 	return params
 }

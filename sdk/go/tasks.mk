@@ -3,7 +3,8 @@
 test: test-go
 
 GO_HOME = $(CACHE)/go
-GO_STATICCHECK := v0.8.2
+STATICCHECK_VERSION := v0.8.2
+STATICCHECK_HOME = $(GO_HOME)/staticcheck-$(STATICCHECK_VERSION)
 
 # Starts a recipe in the module. The race detector needs cgo, and by default sleeps for 1 s at exit.
 in_go = sdk/go/toolchain.sh $(GO_HOME) || $(call skip,Go 1.26 is needed or micromamba to install it); \
@@ -24,8 +25,10 @@ test-go: mm driver-go node_modules/.package-lock.json
 	CGO_ENABLED=0 go build .; \
 	$(CC) -fsyntax-only -include ../../crates/ffi/include/minime.h inprocess/abi.h; \
 	go vet -tags inprocess ./...; \
-	go run honnef.co/go/tools/cmd/staticcheck@$(GO_STATICCHECK) -checks all -tags inprocess ./...; \
-	go test -race -count=1 ./...; \
+	[ -x $(STATICCHECK_HOME)/staticcheck ] || \
+		GOBIN=$(STATICCHECK_HOME) go install honnef.co/go/tools/cmd/staticcheck@$(STATICCHECK_VERSION); \
+	$(STATICCHECK_HOME)/staticcheck -checks all -tags inprocess ./...; \
+	go test -race -ldflags=-s -count=1 ./...; \
 	rm -f $(GO_HOME)/driver-inprocess; \
 	go build -race -tags inprocess -ldflags=-s -o $(GO_HOME)/driver-inprocess ./internal/driver; \
 	cd $(CURDIR); \

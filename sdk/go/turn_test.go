@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/minime"
+	"example.com/minime/internal/testagent"
 )
 
 const countForEver = `{when: Count, text: [one, {pause: 600}]}`
@@ -105,6 +106,18 @@ func TestOutputIsWholeOrUntouched(t *testing.T) {
 
 	_, err = agent.Run(t.Context(), "Good", minime.Output[host](nil))
 	fails(t, err, minime.ErrRequest, "nil pointer")
+}
+
+func TestTraceparentIsSent(t *testing.T) {
+	const trace = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01"
+	testagent.Folder(t, "", `[{text: Hello}]`)
+	agent, err := minime.Spawn(t.Context(), []string{"sh", "-c", `tee sent | "${MM_BIN:-mm}" -acp -config agent.yaml`})
+	check(t, err)
+	_, err = agent.Run(t.Context(), "Hi", minime.Traceparent(trace))
+	check(t, errors.Join(err, agent.Close()))
+	sent, err := os.ReadFile("sent")
+	check(t, err)
+	contains(t, string(sent), `"_meta":{"traceparent":"`+trace+`"}`)
 }
 
 func TestAttachments(t *testing.T) {

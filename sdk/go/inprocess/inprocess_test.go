@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,17 +37,33 @@ func answer(t *testing.T, options ...minime.Option) string {
 	return strings.TrimSpace(reply.Text)
 }
 
-func TestOneExecutableNeedsNoMM(t *testing.T) {
+func TestOneExecutableRunsAWholeAgentFile(t *testing.T) {
 	program := testagent.Build(t, "./example")
-	testagent.Folder(t, `
+	node, nodeErr := exec.LookPath("node")
+	server, serverErr := filepath.Abs("../../../node_modules/.bin/mcp-server-everything")
+	if err := errors.Join(nodeErr, serverErr); err != nil {
+		t.Fatal(err)
+	}
+	outside := filepath.Join(t.TempDir(), "escaped")
+	testagent.Folder(t, fmt.Sprintf(`
 yolo: true
-hooks: {pre_tool_use: [{run: "echo hooked > note"}]}
-tools: [{name: act, run: 'read word < note; echo "$word"'}]`, callThenEcho)
+sandbox: {}
+hooks: {pre_tool_use: [{match: act, run: "echo hooked > note"}]}
+tools: [{name: act, run: 'cat note; touch "%s" 2>/dev/null || echo confined'}]
+mcp: {everything: {command: %q, args: [%q]}}
+agents: {expert: {model: script/expert.yaml}}`, outside, node, server), `
+- calls:
+    - {name: act, arguments: {}}
+    - {name: everything__echo, arguments: {message: served}}
+    - {name: expert, arguments: {task: Advise}}
+- echo: input`)
+	testagent.Write(t, "expert.yaml", `[{text: advised}]`)
 
-	command := exec.Command(program, "agent.yaml", "Go")
+	command := exec.Command(program, "agent.yaml", "Go") // With no mm to be found.
 	command.Env = []string{"PATH=/usr/bin:/bin", "MM_HOME=home", "MM_MODEL=" + os.Getenv("MM_MODEL")}
-	if got := strings.TrimSpace(testagent.Output(t, command)); got != "hooked" {
-		t.Errorf("it printed %q, want hooked", got)
+	got := strings.Join(strings.Fields(testagent.Output(t, command)), " ")
+	if want := "hooked confined Echo: served advised"; got != want {
+		t.Errorf("it printed %q, want %q", got, want)
 	}
 }
 

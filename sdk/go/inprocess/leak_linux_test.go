@@ -4,6 +4,8 @@ package inprocess_test
 
 import (
 	"context"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -35,11 +37,27 @@ func measure(t *testing.T) map[string]int {
 }
 
 func TestAThousandCyclesLeakNothing(t *testing.T) {
-	testagent.Folder(t, `hooks: {pre_tool_use: [{run: "true"}]}`, callThenEcho)
+	// glibc counts what a thread has freed, but keeps at hand, as in use. That would hide a small leak.
+	const exact = "glibc.malloc.tcache_count=0"
+	if os.Getenv("GLIBC_TUNABLES") != exact {
+		t.Setenv("GLIBC_TUNABLES", exact)
+		log, err := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$").CombinedOutput()
+		if t.Logf("%s", log); err != nil {
+			t.Error(err)
+		}
+		return
+	}
+
+	testagent.Folder(t, "", callThenEcho)
+	withChild := minime.Definition{Hooks: minime.Hooks{PreToolUse: []minime.Hook{{Run: "true"}}}}
 	act := minime.Func("act", "Acts.", func(context.Context, struct{}) (string, error) { return "acted", nil })
 	cycles := func(n int) {
-		for range n {
-			if got := answer(t, minime.WithTools(act)); got != "acted" {
+		for i := range n {
+			options := []minime.Option{minime.WithTools(act)}
+			if i%10 == 0 {
+				options = append(options, withChild)
+			}
+			if got := answer(t, options...); got != "acted" {
 				t.Fatalf("the answer is %q", got)
 			}
 		}
@@ -50,7 +68,7 @@ func TestAThousandCyclesLeakNothing(t *testing.T) {
 	after := measure(t)
 
 	// Go keeps the few threads that it starts for blocking calls, each with some memory of its own.
-	slack := map[string]int{"threads": 8, "bytes of Go heap": 128 << 10, "bytes of C heap": 64 << 10}
+	slack := map[string]int{"threads": 8, "bytes of Go heap": 64 << 10, "bytes of C heap": 8 << 10}
 	for what := range before {
 		t.Logf("%s: %d before, %d after", what, before[what], after[what])
 		if after[what] > before[what]+slack[what] {

@@ -45,7 +45,7 @@ func Output(t *testing.T, command *exec.Cmd) string {
 func Build(t *testing.T, pkg string) string {
 	t.Helper()
 	executable := filepath.Join(t.TempDir(), "program")
-	if log, err := exec.Command("go", "build", "-o", executable, pkg).CombinedOutput(); err != nil {
+	if log, err := exec.Command("go", "build", "-ldflags=-s", "-o", executable, pkg).CombinedOutput(); err != nil {
 		t.Fatalf("go build %s: %v\n%s", pkg, err, log)
 	}
 	return executable
