@@ -1,6 +1,7 @@
 //! An in-process agent leaves nothing behind. This test has a process to itself, since it counts what that holds.
 
-#![cfg(all(test, target_os = "linux", target_env = "gnu"))]
+#![cfg(test)]
+#![cfg(all(target_os = "linux", target_env = "gnu"))]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;

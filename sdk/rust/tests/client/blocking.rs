@@ -50,11 +50,12 @@ fn a_callback_can_block_on_the_agent_but_not_on_its_own_session() {
 fn a_cancel_reaches_a_callback_that_blocks() {
     let scratch = Scratch::new(json!([call("wait", json!({}))]));
     let (report, contexts) = mpsc::channel();
-    let release = Arc::new(OnceLock::new());
+    let release = Arc::new(OnceLock::<()>::new());
     let released = release.clone();
     let wait = callback(move |(), context| {
         report.send(context)?;
-        Ok(*released.wait())
+        released.wait();
+        Ok(())
     });
     let agent =
         Agent::new(scratch.start(Definition::new().tool(Function::new("wait", "Waits.", wait)))).unwrap();
