@@ -154,6 +154,24 @@ export def "test a typed answer is a value" [] {
     assert equal (minime stream Cities --output $schema | last).data.output [{city: Paris}]
 }
 
+export def "test a token stays off the screen, and a wrong one fails the start" [] {
+    script $ECHO
+    "system: Be brief." | save a.yaml
+    let token = random chars --length 32
+    let server = job spawn {
+        try { MM_TOKEN=$token ^$env.MM_BIN -acp -listen 127.0.0.1:0 -config a.yaml err> server.log } catch { null }
+    }
+    let urls = { try { open server.log | parse --regex '(?<url>ws://\S+/acp)' | get url } catch { [] } }
+    until "the server to listen" { do $urls | is-not-empty }
+
+    fails start "token|401" { minime connect (do $urls).0 --token (random chars --length 32) }
+    let chat = minime connect (do $urls).0 --token $token | minime session new
+    assert equal (minime run Hi --session $chat) Hi
+    assert not ($token in ($chat | table --expand --width 400))
+    $chat.agent | minime close
+    job kill $server
+}
+
 export def "test misuse names its cause" [] {
     script $ECHO
     let agent = minime start
