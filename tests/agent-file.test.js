@@ -48,7 +48,7 @@ const faults = [
   ["store: mysql://u:s3cret@h/d", /^(?!.*s3cret).*expected `sqlite`/],
   ["system_files: [gone.md]", /:1:16: system_files.0: cannot read gone.md/],
   ["skills: [.]", /no SKILL.md/],
-  ["sandbox: {write: [gone]}", /sandbox cannot be enforced.*gone/],
+  ["sandbox: {write: [gone]}", /:1:19: sandbox.write.0: cannot use gone/],
   [
     "agents: {a: b.yaml}",
     /b.yaml:1:13: .*cycle: .*agent.yaml -> .*b.yaml -> .*agent.yaml/,

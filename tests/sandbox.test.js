@@ -61,3 +61,10 @@ test("a called agent gets only what both sandboxes grant", { skip }, async (t) =
   });
   assert.equal(statuses(turn), "completed completed failed failed");
 });
+
+test("a link put in a writable folder's place grants nothing", { skip }, async (t) => {
+  const agent = { yolo: true, tools: ["shell"], sandbox: { write: ["in/cache"] } };
+  const calls = [sh("rm -r cache && ln -s ../out cache"), sh("echo > ../out/x")];
+  const turn = await runCalls(t, calls, { agent, files: { ...files, "in/cache/x": "" }, session });
+  assert.deepEqual([statuses(turn), turn.folder.read("out/x")], ["completed failed", "kept"]);
+});

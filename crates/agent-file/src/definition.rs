@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::format::{BuiltIn, Hook, Limits, McpServer, Model, Sandbox, ShortOr, Tool};
 use crate::{Env, Place, Rule, Skill};
 
-const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "_HEADERS"];
 
 /// A resolved agent. Its fields mean what the keys of [`format::Agent`](crate::format::Agent) do.
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::format::{Agent, Hooks, McpServer, Model, Permissions, ShortOr};
+use crate::format::{Agent, Hooks, McpServer, Model, Permissions, Sandbox, ShortOr};
 use crate::parse::{parse, read_text};
 use crate::variables::Variables;
 use crate::{Definition, Env, Error, HookEvent, Located, Place, Rule, Verdict, skill};
@@ -90,7 +90,7 @@ impl<'a> Resolver<'a> {
             rules: rules(agent.permissions, &top.at("permissions"))?,
             env: agent.env,
             hooks: hooks(agent.hooks, &top.at("hooks")),
-            sandbox: agent.sandbox.map(|value| Located { value, place: top.at("sandbox") }),
+            sandbox: agent.sandbox.map(|value| sandbox(value, top.at("sandbox"))).transpose()?,
             limits: agent.limits,
             store: agent.store.map(|value| Located { value, place: top.at("store") }),
             ..Definition::default()
@@ -175,6 +175,15 @@ impl<'a> Resolver<'a> {
 
 fn listed<T>(items: Vec<T>, place: Place) -> impl Iterator<Item = Located<T>> {
     items.into_iter().enumerate().map(move |(index, value)| Located { value, place: place.at(index) })
+}
+
+/// Its folders are resolved once, here, so that no link made later can move them.
+fn sandbox(mut sandbox: Sandbox, place: Place) -> Result<Located<Sandbox>, Error> {
+    for (index, path) in sandbox.write.iter_mut().enumerate() {
+        let missing = |error| place.at("write").at(index).error(format!("cannot use {path}: {error}"));
+        *path = place.dir().join(&path).canonicalize().map_err(missing)?.to_string_lossy().into();
+    }
+    Ok(Located { value: sandbox, place })
 }
 
 fn rules(permissions: Permissions, place: &Place) -> Result<Vec<Located<Rule>>, Error> {

@@ -61,6 +61,10 @@ impl Workspace {
         &self.roots
     }
 
+    pub fn is_served(&self) -> bool {
+        self.served.is_some()
+    }
+
     pub fn store_dir(&self) -> &Path {
         &self.store_dir
     }

@@ -1,27 +1,28 @@
 //! Confines a command: Landlock for files, seccomp for the network. What cannot be enforced is refused.
 
-use mm_agent_file::Located;
+use std::path::PathBuf;
+
 use mm_agent_file::format::Sandbox;
 use tokio::process::Command;
 
 use crate::turn::Frame;
 
 /// Fails, with the cause, unless this sandbox can be enforced here.
-pub(crate) fn check(sandbox: &Located<Sandbox>) -> Result<(), String> {
+pub(crate) fn check(sandbox: &Sandbox) -> Result<(), String> {
     let confined =
         platform::confine(&mut Command::new(super::SHELL), &writable(sandbox), sandbox.network, None);
     confined.map_err(|cause| format!("the sandbox cannot be enforced: {cause}"))
 }
 
-fn writable(sandbox: &Located<Sandbox>) -> Vec<std::path::PathBuf> {
-    sandbox.write.iter().map(|path| sandbox.place.dir().join(path)).collect()
+fn writable(sandbox: &Sandbox) -> Vec<PathBuf> {
+    sandbox.write.iter().map(PathBuf::from).collect()
 }
 
 impl Frame<'_> {
     /// Applies the sandbox of this agent and of each caller. The kernel intersects them.
     pub fn confine(&self, command: &mut Command) -> Result<(), String> {
         let session = self.turn.session;
-        let hidden = session.runtime.served.as_ref().map(|_| session.workspace.store_dir());
+        let hidden = session.workspace.is_served().then(|| session.workspace.store_dir());
         for sandbox in self.lineage().iter().filter_map(|frame| frame.agent.definition.sandbox.as_ref()) {
             let writable = [session.workspace.roots(), &writable(sandbox)].concat();
             platform::confine(command, &writable, sandbox.network, hidden)
@@ -35,6 +36,7 @@ impl Frame<'_> {
 mod platform {
     use std::error::Error;
     use std::io;
+    use std::os::fd::{AsFd, AsRawFd};
     use std::path::{Path, PathBuf};
 
     use landlock::{
@@ -76,10 +78,15 @@ mod platform {
         let mut rules =
             ruleset.set_compatibility(CompatLevel::BestEffort).scope(Scope::from_all(ABI::V6))?.create()?;
         for path in writable {
-            if hidden.is_some_and(|hidden| path.canonicalize().is_ok_and(|path| hidden.starts_with(path))) {
+            if hidden.is_some_and(|hidden| hidden.starts_with(path)) {
                 return Err(format!("the session store lies in {}; move MM_HOME", path.display()).into());
             }
-            rules = rules.add_rule(PathBeneath::new(PathFd::new(path)?, governed))?;
+            // A command may have put a link in the folder's place, to widen what the next one gets.
+            let folder = PathFd::new(path)?;
+            if std::fs::read_link(format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd()))? != *path {
+                return Err(format!("{} now leads somewhere else", path.display()).into());
+            }
+            rules = rules.add_rule(PathBeneath::new(folder, governed))?;
         }
         // Landlock only grants, so to hide a folder is to grant everything beside it and beside each parent.
         let path_to_hidden: Vec<_> = hidden.into_iter().flat_map(Path::ancestors).collect();
