@@ -37,10 +37,11 @@ fn start(args: &Args) -> Result<Exit, Error> {
     let mut env = mm_acp::process_env();
     let cwd =
         std::env::current_dir().map_err(|error| Error::Request(format!("the working folder: {error}")))?;
-    let definition = definition(args, &env, &cwd);
-    process::erase_variables(&definition.as_ref().unwrap_or(&Definition::default()).secrets_in(&env));
-    // Taken out, so that no agent file can pass it on to a tool.
+    // Taken out first, so that no agent file can pass it on to a tool.
     let token = env.remove(remote::TOKEN_VARIABLE).unwrap_or_default();
+    let definition = definition(args, &env, &cwd);
+    let secrets = definition.as_ref().unwrap_or(&Definition::default()).secrets_in(&env);
+    process::erase_variables(&[secrets, vec![remote::TOKEN_VARIABLE.into()]].concat());
     let _telemetry = telemetry::start(&env, args.listen.is_some());
 
     let recorder = args.record.as_ref().map(|path| {

@@ -72,7 +72,7 @@ impl Frame<'_> {
             && self.is_protected(path)
         {
             // A remote client answers its own questions, so asking it would guard nothing.
-            if session.runtime.served.is_some() {
+            if session.workspace.is_served() {
                 return Err(format!("Refused: {} decides what the server runs", path.relative().display()));
             }
             ruling.insists = true;

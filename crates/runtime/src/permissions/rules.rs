@@ -50,7 +50,10 @@ impl Rules {
                         rule.written.verdict
                     } else {
                         let may_match = script.commands.iter().any(|words| pattern.may_match(words));
-                        (may_match || !script.can_be_judged()).then_some(Verdict::Ask)?
+                        // A remote client answers its own questions, so a doubt must count against it.
+                        let in_doubt =
+                            if workspace.is_served() { rule.written.verdict } else { Verdict::Ask };
+                        (may_match || !script.can_be_judged()).then_some(in_doubt)?
                     }
                 }
                 _ => return None,

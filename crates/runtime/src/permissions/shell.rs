@@ -191,7 +191,7 @@ impl Scanner<'_> {
     }
 
     fn word(&mut self) -> Word {
-        let mut word = Word::default();
+        let (mut word, mut has_opened) = (Word::default(), false);
         while !self.rest.starts_with([' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>']) {
             let Some(next) = self.next() else { break };
             match next {
@@ -209,9 +209,8 @@ impl Scanner<'_> {
                 '$' | '`' => self.expansion(next, &mut word),
                 _ => {
                     // `[` alone is a program, and `{` alone a keyword; closed, they are patterns.
-                    let closes = |open, close| next == close && word.text.rfind(open).is_some();
-                    word.expands =
-                        word.expands || "*?~".contains(next) || closes('[', ']') || closes('{', '}');
+                    word.expands |= "*?~".contains(next) || (has_opened && "]}".contains(next));
+                    has_opened |= "[{".contains(next);
                     word.text.push(next);
                 }
             }
