@@ -154,7 +154,19 @@ impl Holder {
 }
 
 impl Drop for Holder {
+    /// Also clears up after processes that were killed. A young file may be one that is about to be locked.
     fn drop(&mut self) {
+        let is_old =
+            |file: &fs::DirEntry| Some(file.metadata().ok()?.modified().ok()?.elapsed().ok()? > BUSY_LIMIT);
+        for file in
+            self.dir.read_dir().into_iter().flatten().flatten().filter(|file| is_old(file) == Some(true))
+        {
+            if let Some(id) =
+                file.file_name().to_str().and_then(|name| name.strip_prefix("holder-")?.parse().ok())
+            {
+                self.is_alive(id);
+            }
+        }
         drop(fs::remove_file(Self::path(&self.dir, self.id)));
     }
 }
