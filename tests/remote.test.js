@@ -154,6 +154,21 @@ test("pings keep an idle client, and one whose message is slow to arrive", async
   for (const mm of [idle, bridged]) assert.equal((await mm.prompt("Hi")).text, "Hi");
 });
 
+test("a bridge whose client does not read keeps its connection", async (t) => {
+  const script = [{ text: [{ text: "x".repeat(64 << 10), times: 1 << 20 }] }];
+  const server = await serve(t, { agent: { store: "none" }, script, args: ["-ping", "1"] });
+  const mm = await bridge(t, server, { args: ["-ping", "1"] });
+  const sessionId = await mm.newSession();
+  mm.child.stdout.pause();
+  const turn = mm.prompt("Flood", { sessionId });
+  let pings = 0;
+  (await openSocket(server)).on("ping", () => pings++);
+  await until(() => pings > 4);
+  mm.notify("session/cancel", { sessionId });
+  mm.child.stdout.resume();
+  assert.equal((await turn).stopReason, "cancelled");
+});
+
 test("SIGTERM lets a running turn finish, question and all, and takes no new one", async (t) => {
   const server = await serve(t, noting);
   const [busy, idle] = [await connect(server), await connect(server)];

@@ -31,7 +31,7 @@ test(
     const runs = () => folder.read("runs").split("\n").slice(0, -1);
     let release;
     const killed = new Promise((resolve) => (release = resolve));
-    let killedAt;
+    let killedAt = 0;
     let waiting = 0;
     const waitAt = (stage, key) => stageOf(key) === stage && ++waiting && killed;
     execFileSync("mkfifo", [folder.path("gate")]);
