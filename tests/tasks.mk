@@ -14,3 +14,14 @@ test-runtime: mm lint-js
 	node --test tests/*.test.js
 
 include tests/servers.mk
+
+.PHONY: test-stress
+
+test: test-stress
+
+# A short run. The long one: make test-stress ROUNDS=1000 SEED=2
+ROUNDS ?= 52
+SEED ?= 1
+test-stress: mm node_modules/.package-lock.json
+	@unshare --map-root-user --mount true || $(call skip,a full disk needs Linux with user namespaces); \
+	ROUNDS=$(ROUNDS) SEED=$(SEED) unshare --map-root-user --mount node --test tests/stress/stress.test.js
