@@ -1,10 +1,9 @@
 // The transport to a child process: one message a line on its stdin and stdout.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { ExitedError, messageOf, ProtocolError, StartError, warn } from "./errors.js";
+import { packagedMm } from "./packaged.js";
 import { MESSAGE_LIMIT } from "./rpc.js";
 
 /** @import { ChildProcessWithoutNullStreams } from "node:child_process" */
@@ -20,8 +19,7 @@ const DRAIN_MS = 500;
 
 /** The `mm` to run when the program names none. */
 export function findMm() {
-  const packaged = fileURLToPath(new URL("../bin/mm", import.meta.url));
-  return process.env.MM_BIN || (existsSync(packaged) ? packaged : "mm");
+  return process.env.MM_BIN || (packagedMm() ?? "mm");
 }
 
 /**
