@@ -13,7 +13,7 @@ lint-js: node_modules/.package-lock.json
 test-runtime: mm lint-js
 	node --test tests/*.test.js
 
-include tests/servers.mk
+include tests/servers.mk tests/docs-code/tasks.mk
 
 .PHONY: test-stress
 
