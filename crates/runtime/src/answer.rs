@@ -46,46 +46,51 @@ impl TypedAnswer {
     /// Takes the answer out of the latest reply's calls or text. False means that the model must go on.
     pub fn take_from(&mut self, calls: &mut Vec<ToolCall>, history: &mut History) -> Result<bool, Error> {
         self.value = None;
-        let mut fault = None;
-        if calls.is_empty() {
-            let given = json_in(history.last_text()).ok_or_else(|| "the reply is text, not JSON".to_owned());
-            fault = given.and_then(|value| self.accept(value)).err();
-            if let Some(fault) = &fault {
-                history.push(Entry::Note(format!("Give your answer by calling {ANSWER_TOOL}; {fault}.")));
-            }
-        }
         let answers: Vec<_> = calls.extract_if(.., |call| call.name == ANSWER_TOOL).collect();
-        for mut call in answers {
-            let verdict = if !calls.is_empty() {
-                Err("answer once you have the results of your other calls".to_owned())
-            } else {
-                let value = if self.wrapped { call.arguments["value"].take() } else { call.arguments };
-                let verdict = call.malformed.map_or_else(|| self.accept(value), Err);
-                fault = verdict.clone().err();
-                verdict
-            };
-            let is_error = verdict.is_err();
-            let text = verdict.map_or_else(|fault| format!("Not accepted: {fault}"), |()| "Accepted.".into());
-            history.push(Entry::Result(ToolResult {
-                call_id: call.id,
-                content: vec![Part::Text(text)],
-                is_error,
-            }));
+        if !calls.is_empty() {
+            answers.iter().for_each(|call| {
+                reply_to(call, Err("answer once you have your other calls' results"), history)
+            });
+            return Ok(false);
         }
-        if let Some(fault) = fault.filter(|_| self.value.is_none()) {
-            self.failures += 1;
-            if self.failures == MAX_TRIES {
-                return Err(Error::Output(format!("{fault} (after {MAX_TRIES} tries)")));
-            }
+        let judged =
+            if answers.is_empty() { self.judge_text(history) } else { self.judge_calls(&answers, history) };
+        match judged {
+            Ok(value) => self.value = Some(value),
+            Err(_) if self.failures + 1 < MAX_TRIES => self.failures += 1,
+            Err(fault) => return Err(Error::Output(format!("{fault} (after {MAX_TRIES} tries)"))),
         }
         Ok(self.value.is_some())
     }
 
-    fn accept(&mut self, value: Value) -> Result<(), String> {
-        self.schema.check(&value)?;
-        self.value = Some(value);
-        Ok(())
+    fn judge_text(&self, history: &mut History) -> Result<Value, String> {
+        let given = json_in(history.last_text()).ok_or_else(|| "the reply is text, not JSON".to_owned());
+        given.and_then(|value| self.judge(value)).inspect_err(|fault| {
+            history.push(Entry::Note(format!("Give your answer by calling {ANSWER_TOOL}; {fault}.")));
+        })
     }
+
+    /// The last valid answer, or else the last fault.
+    fn judge_calls(&self, calls: &[ToolCall], history: &mut History) -> Result<Value, String> {
+        let judged = calls.iter().map(|call| {
+            // A model that forgets the wrapper must not be read as having answered null.
+            let value = call.arguments.get("value").filter(|_| self.wrapped).unwrap_or(&call.arguments);
+            let judged = call.malformed.clone().map_or_else(|| self.judge(value.clone()), Err);
+            reply_to(call, judged.as_ref().map(drop).map_err(String::as_str), history);
+            judged
+        });
+        judged.max_by_key(Result::is_ok).unwrap_or_else(|| Err("there is no answer".into()))
+    }
+
+    fn judge(&self, mut value: Value) -> Result<Value, String> {
+        self.schema.check(&mut value).map(|()| value)
+    }
+}
+
+fn reply_to(call: &ToolCall, verdict: Result<(), &str>, history: &mut History) {
+    let text = verdict.map_or_else(|fault| format!("Not accepted: {fault}"), |()| "Accepted.".into());
+    let (call_id, content) = (call.id.clone(), vec![Part::Text(text)]);
+    history.push(Entry::Result(ToolResult { call_id, content, is_error: verdict.is_err() }));
 }
 
 /// Nests a schema under `value`, and points its references to itself at the new place.

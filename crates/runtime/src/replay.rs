@@ -27,9 +27,6 @@ pub(crate) async fn replay(entries: &[Entry], agent: &Agent, host: &dyn Host) {
 }
 
 async fn replay_call(made: &ToolCall, later: &[Entry], agent: &Agent, host: &dyn Host) {
-    if made.name == ANSWER_TOOL {
-        return host.emit(Event::Text(&made.arguments.to_string())).await;
-    }
     let mut results = later.iter().map_while(|entry| match entry {
         Entry::Result(result) => Some(result),
         _ => None,
@@ -38,6 +35,12 @@ async fn replay_call(made: &ToolCall, later: &[Entry], agent: &Agent, host: &dyn
     let result = results.find(|result| result.call_id == made.id);
     let (content, failed) =
         result.map_or((&interrupted[..], true), |result| (&result.content, result.is_error));
+    if made.name == ANSWER_TOOL {
+        if !failed {
+            host.emit(Event::Text(&made.arguments.to_string())).await;
+        }
+        return;
+    }
     let call = Call::new(made, agent.tools.get(&made.name));
     host.emit(Event::CallMade(&call)).await;
     host.emit(Event::CallEnded { call: &call, content, failed }).await;
