@@ -18,6 +18,9 @@ const faults = [
   ["tools:\n\t- shell", /:2:\d+: .*tab/],
   ["name:\u00a0a", /:1:1: .*no-break space/],
   ["```yaml\nname: a\n```", /:1:1: .*Markdown fence/],
+  ["permissions: {deny: ['shell(git push:*)']}", /write `shell\(git push \*\)`/],
+  ["permissions: {deny: ['shell(* > .env)']}", /redirection/],
+  ["mcp: {a: {command: npx -y x}}", /put the rest in `args`/],
   ["- a", /:1:1: expected a mapping/],
   ["limits: {steps: 0}", /:1:\d+: limits.steps: .*nonzero/],
   ["limits: {seconds: -1}", /:1:19: limits.seconds: expected a number of seconds/],
@@ -67,6 +70,7 @@ for (const [text, cause, files] of faults) {
 }
 
 const fine = [
+  "mcp: {a: {command: node, args: ['${MM_AGENT_DIR}/s.js']}}",
   "",
   "# only a comment\n",
   "tools:\nhooks:\npermissions:\nmcp:\n",
@@ -110,11 +114,15 @@ test("a skill loads on demand, with the files in its folder and no others", asyn
       "---\r\nname: pdf\r\ndescription: Fills forms.\r\nlicense: MIT\r\n---\r\nSee ref.md",
     "skills/pdf/ref.md": "Details",
   };
-  const calls = [undefined, "ref.md", "../../agent.yaml"].map((file) => ["skill", { name: "pdf", file }]);
+  const calls = [undefined, "ref.md", "../../agent.yaml", ".env"].map((file) => [
+    "skill",
+    { name: "pdf", file },
+  ]);
   const { outputs, asked } = await runCalls(t, calls, { agent: { skills: ["skills"] }, files });
   assert.match(outputs[0], /^See ref.md\n/);
   assert.deepEqual([outputs[1], asked], ["Details", []]);
   assert.match(outputs[2], /outside/);
+  assert.match(outputs[3], /^Refused/);
   const unused = await startMm(t, {
     agent: { skills: ["skills"] },
     files,

@@ -283,3 +283,17 @@ test("a path that leads elsewhere by the time it is allowed is not touched", asy
   assert.match((await mm.prompt("Go")).toolCalls[0].output, /now leads somewhere else/);
   assert.equal(mm.folder.read("b"), "kept");
 });
+
+test("a guarded command in another spelling asks", (t) =>
+  assertVerdicts(
+    t,
+    {
+      yolo: true,
+      permissions: { deny: ["shell(rm -rf *)", "shell(git push --force*)", "shell(touch)", "shell(*.env*)"] },
+    },
+    {
+      denied: ["touch z", "echo x > .env", "cat < sub/.env", "cat .env"],
+      asked: ["rm -fr x", "rm -R --force x", "git push origin main --force", "git push -f"],
+      ran: ["rm -f x", "git push", "git commit -f -m push", "ls *"],
+    },
+  ));

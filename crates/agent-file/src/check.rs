@@ -108,6 +108,12 @@ fn check_action(run: &Option<String>, function: &Option<String>, place: &Place) 
 fn check_server(server: &Located<McpServer>) -> Result<(), Error> {
     let cause = match (&server.command, &server.url) {
         (Some(_), None) if !server.headers.is_empty() => "`headers` go with `url`, not with `command`",
+        (Some(command), None)
+            if command.contains(' ')
+                && !command.split(' ').next().unwrap_or_default().contains(['/', '\\']) =>
+        {
+            "`command` is the program alone; put the rest in `args`"
+        }
         (None, Some(_)) if !server.args.is_empty() || !server.env.is_empty() => {
             "`args` and `env` go with `command`"
         }

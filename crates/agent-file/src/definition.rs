@@ -68,11 +68,13 @@ pub enum HookEvent {
 
 impl Definition {
     /// Adds to this agent: lists and `system` are appended, mappings are merged, other values are replaced.
-    /// A function replaces an earlier function of its name, so that a session can have its own.
+    /// A function replaces an earlier one of its name, so that a session can have its own. So does a built-in tool.
     pub fn merge(&mut self, more: Self) {
-        self.tools.retain(|old| {
-            !more.tools.iter().any(|new| new.name() == old.name() && old.is_function() && new.is_function())
-        });
+        let replaces = |new: &ShortOr<BuiltIn, Tool>, old: &ShortOr<BuiltIn, Tool>| {
+            new.name() == old.name()
+                && (matches!(old, ShortOr::Short(_)) || (old.is_function() && new.is_function()))
+        };
+        self.tools.retain(|old| !more.tools.iter().any(|new| replaces(new, old)));
         for (name, agent) in more.agents {
             match self.agents.get_mut(&name) {
                 Some(known) => known.value.merge(agent.value),
@@ -105,8 +107,10 @@ impl Definition {
         let family = self.family();
         let is_secret = |name: &&String| {
             let upper = name.to_uppercase();
-            SECRET_WORDS.iter().any(|word| upper.contains(word))
-                || family.iter().any(|a| a.secrets.contains(name))
+            // These name git settings, and git fails if one of them is missing.
+            let looks_it =
+                SECRET_WORDS.iter().any(|word| upper.contains(word)) && !name.starts_with("GIT_CONFIG_KEY_");
+            looks_it || family.iter().any(|a| a.secrets.contains(name))
         };
         env.keys().filter(is_secret).cloned().collect()
     }

@@ -180,7 +180,9 @@ fn listed<T>(items: Vec<T>, place: Place) -> impl Iterator<Item = Located<T>> {
 /// Its folders are resolved once, here, so that no link made later can move them.
 fn sandbox(mut sandbox: Sandbox, place: Place) -> Result<Located<Sandbox>, Error> {
     for (index, path) in sandbox.write.iter_mut().enumerate() {
-        let missing = |error| place.at("write").at(index).error(format!("cannot use {path}: {error}"));
+        let hint =
+            if path.starts_with(['~', '$']) { "; `~` and variables are not expanded here" } else { "" };
+        let missing = |error| place.at("write").at(index).error(format!("cannot use {path}: {error}{hint}"));
         *path = place.dir().join(&path).canonicalize().map_err(missing)?.to_string_lossy().into();
     }
     Ok(Located { value: sandbox, place })

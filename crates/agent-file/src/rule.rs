@@ -36,7 +36,7 @@ impl Rule {
             Some((tool, rest)) => {
                 let pattern =
                     rest.trim_end().strip_suffix(')').ok_or(format!("`{text}` has no closing `)`"))?;
-                check_pattern(tool.trim(), pattern.trim())?;
+                check_pattern(verdict, tool.trim(), pattern.trim())?;
                 (tool.trim(), Some(pattern.trim().to_owned()))
             }
         };
@@ -45,7 +45,7 @@ impl Rule {
 }
 
 /// Refuses patterns that could never match, since a deny rule that silently does nothing is a hole.
-fn check_pattern(tool: &str, pattern: &str) -> Result<(), String> {
+fn check_pattern(verdict: Verdict, tool: &str, pattern: &str) -> Result<(), String> {
     let built_ins = BuiltIn::ALL.map(BuiltIn::name);
     if !built_ins.contains(&tool) {
         return Err(format!(
@@ -57,7 +57,12 @@ fn check_pattern(tool: &str, pattern: &str) -> Result<(), String> {
         return Err(format!("the pattern is empty; write `{tool}` for every call"));
     }
     match (tool, pattern.strip_suffix(":*")) {
-        ("shell", Some(program)) if !program.contains(' ') => Err(format!("write `shell({program} *)`")),
+        ("shell", Some(start)) if verdict != Verdict::Allow || !start.contains(' ') => Err(format!(
+            "write `shell({start} *)`, or `shell({start}:?*)` if the colon is part of the command"
+        )),
+        ("shell", _) if pattern.contains(['<', '>']) => {
+            Err("a redirection is no part of a command's words; write `shell(*FILE*)`".into())
+        }
         ("shell", _) if pattern.split_whitespace().any(|word| ["|", "||", "&&", ";"].contains(&word)) => {
             Err("a rule judges one command at a time; write a rule for each part".into())
         }

@@ -44,7 +44,10 @@ impl Variables<'_> {
             let (name, after) =
                 after.split_once('}').ok_or_else(|| place.error("`${` has no closing `}`"))?;
             let unset = || place.error(format!("the environment variable {name} is not set"));
-            expanded.push_str(self.env.get(name).ok_or_else(unset)?);
+            match name {
+                "MM_AGENT_DIR" => expanded.push_str(&place.dir().to_string_lossy()),
+                _ => expanded.push_str(self.env.get(name).ok_or_else(unset)?),
+            }
             names.push(name.to_owned());
             rest = after;
         }

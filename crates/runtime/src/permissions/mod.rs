@@ -1,5 +1,6 @@
 //! Who decides whether a call runs: a deny, then an ask, then an allow, and otherwise a person.
 
+mod command_pattern;
 mod rules;
 mod shell;
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mm_agent_file::{Definition, Error, Located, Verdict};
-use wildmatch::WildMatch;
 
 use super::Subject;
+use super::command_pattern::CommandPattern;
 use super::shell::{Script, Word};
 use crate::workspace::{Inside, Workspace};
 
@@ -46,10 +46,11 @@ impl Rules {
                 }
                 (Pattern::Command(pattern), Subject::Command(command)) => {
                     let script = script.get_or_insert_with(|| Script::parse(command));
-                    if script.commands.iter().any(|words| pattern.matches_by_base_name(words)) {
+                    let opens_it = script.files.iter().any(|file| pattern.catches_file(file));
+                    if opens_it || script.commands.iter().any(|words| pattern.catches(words)) {
                         rule.written.verdict
                     } else {
-                        let may_match = script.commands.iter().any(|words| pattern.may_match(words));
+                        let may_match = script.commands.iter().any(|words| pattern.may_catch(words));
                         // A remote client answers its own questions, so a doubt must count against it.
                         let in_doubt =
                             if workspace.is_served() { rule.written.verdict } else { Verdict::Ask };
@@ -76,7 +77,7 @@ impl Rules {
                 Subject::Command(command) => {
                     let script = Script::parse(command);
                     let allowed =
-                        |words: &Vec<Word>| any(&|p| matches!(p, Pattern::Command(p) if p.matches(words)));
+                        |words: &Vec<Word>| any(&|p| matches!(p, Pattern::Command(p) if p.allows(words)));
                     script.only_runs_its_commands() && script.commands.iter().all(allowed)
                 }
                 Subject::None => false,
@@ -85,12 +86,15 @@ impl Rules {
 
     /// Whether `tool` must leave this file out of what it shows. `searched` is the path that the call named.
     pub fn hides(&self, tool: &str, file: &Path, searched: &Path, workspace: &Workspace) -> bool {
-        self.own.iter().any(|rule| {
-            let guards = rule.binds(tool) || (tool == "search" && rule.binds("read_file"));
-            // The person who allowed this call has answered for what it named, and for no more.
-            let answered =
-                rule.written.verdict == Verdict::Ask && rule.binds(tool) && rule.covers(searched, workspace);
-            rule.written.verdict != Verdict::Allow && guards && !answered && rule.covers(file, workspace)
+        let mut guards = self.own.iter().filter(|rule| rule.written.verdict != Verdict::Allow);
+        guards.any(|rule| {
+            let applies = match (rule.binds(tool), rule.written.verdict) {
+                // The person who allowed this call has answered for what it named, and for no more.
+                (true, Verdict::Ask) => !rule.covers(searched, workspace),
+                (true, _) => true,
+                (false, _) => tool == "search" && rule.binds("read_file"),
+            };
+            applies && rule.covers(file, workspace)
         })
     }
 }
@@ -136,64 +140,4 @@ impl Rule {
 
 fn allows_path(pattern: &Gitignore, path: &Inside) -> bool {
     pattern.matched_path_or_any_parents(path.relative(), path.real.is_dir()).is_ignore()
-}
-
-/// A glob over a command's words, joined by single spaces. `rm *` also matches a bare `rm`.
-struct CommandPattern {
-    whole: WildMatch,
-    by_base_name: WildMatch,
-    program: WildMatch,
-    /// The `push*` of `git push*`.
-    verb: Option<WildMatch>,
-}
-
-impl CommandPattern {
-    fn new(pattern: &str) -> Self {
-        let mut words: Vec<_> =
-            pattern.split_whitespace().map(|word| word.replace(['"', '\''], "")).collect();
-        let whole = WildMatch::new(&words.join(" "));
-        words[0] = base_name(&words[0]).into();
-        let verb = words
-            .get(1)
-            .filter(|word| word.starts_with(char::is_alphanumeric))
-            .map(|word| WildMatch::new(word));
-        Self {
-            whole,
-            by_base_name: WildMatch::new(&words.join(" ")),
-            program: WildMatch::new(&words[0]),
-            verb,
-        }
-    }
-
-    fn matches(&self, words: &[Word]) -> bool {
-        glob_matches(&self.whole, &words[0].text, &words[1..])
-    }
-
-    fn matches_by_base_name(&self, words: &[Word]) -> bool {
-        glob_matches(&self.by_base_name, base_name(&words[0].text), &words[1..])
-    }
-
-    /// Whether the same program might be doing the same: `git $VERB` or `git -C . push`, for `git push*`.
-    fn may_match(&self, words: &[Word]) -> bool {
-        const MAX_LEADING_WORDS: usize = 16;
-        let (program, arguments) = (base_name(&words[0].text), &words[1..]);
-        let has_options = arguments.first().is_some_and(|word| word.text.starts_with('-'));
-        let after_options =
-            |skip| skip > MAX_LEADING_WORDS || glob_matches(&self.by_base_name, program, &arguments[skip..]);
-        let is_other_verb =
-            |(verb, first): (&WildMatch, &Word)| !first.expands && !has_options && !verb.matches(&first.text);
-        self.program.matches(program)
-            && !self.verb.as_ref().zip(arguments.first()).is_some_and(is_other_verb)
-            && (arguments.iter().any(|word| word.expands)
-                || (has_options && (1..arguments.len()).any(after_options)))
-    }
-}
-
-fn glob_matches(glob: &WildMatch, program: &str, arguments: &[Word]) -> bool {
-    let line = arguments.iter().fold(program.to_owned(), |line, word| line + " " + &word.text);
-    glob.matches(&line) || glob.matches(&(line + " "))
-}
-
-pub(super) fn base_name(program: &str) -> &str {
-    program.rsplit('/').next().unwrap_or(program)
 }

@@ -3,8 +3,6 @@
 //! It reads the part of the language on which dash and bash agree, in linear time and bounded depth. Whatever
 //! lies outside that part marks the script as not understood, and so never passes for harmless.
 
-use super::rules::base_name;
-
 const MAX_DEPTH: usize = 16;
 
 /// Programs that run their arguments or their input as another command.
@@ -32,9 +30,10 @@ pub(super) struct Word {
 pub(super) struct Script {
     /// At any depth. None is empty.
     pub commands: Vec<Vec<Word>>,
+    /// What its redirections open.
+    pub files: Vec<String>,
     not_understood: bool,
-    /// It sets a variable or opens a file.
-    has_side_effects: bool,
+    sets_variables: bool,
 }
 
 impl Script {
@@ -61,7 +60,8 @@ impl Script {
     pub fn only_runs_its_commands(&self) -> bool {
         let is_plain = |words: &Vec<Word>| !words[0].expands && !words[0].text.contains(char::is_whitespace);
         !self.not_understood
-            && !self.has_side_effects
+            && !self.sets_variables
+            && self.files.is_empty()
             && !self.commands.is_empty()
             && self.commands.iter().all(is_plain)
     }
@@ -148,11 +148,11 @@ impl Scanner<'_> {
     fn command(&mut self, words: Vec<Word>) {
         let words = without_joiners(&words);
         let assignments = words.iter().take_while(|word| is_assignment(&word.text)).count();
-        self.script.has_side_effects |= assignments > 0;
+        self.script.sets_variables |= assignments > 0;
         match &words[assignments..] {
             [] => {}
             [first, rest @ ..] if first.text == "for" && !first.quoted => {
-                self.script.has_side_effects = true;
+                self.script.sets_variables = true;
                 self.script.not_understood |= rest.get(1).is_some_and(|word| word.text != "in");
             }
             [first, ..] if UNREAD_KEYWORDS.contains(&first.text.as_str()) => self.give_up(),
@@ -172,7 +172,9 @@ impl Scanner<'_> {
             return Some((target, operator == "<<-"));
         }
         let is_descriptor = operator.ends_with('&') && matches!(target.text.as_str(), "0" | "1" | "2" | "-");
-        self.script.has_side_effects |= !is_descriptor && target.text != "/dev/null";
+        if !is_descriptor && target.text != "/dev/null" {
+            self.script.files.push(target.text);
+        }
         None
     }
 
@@ -273,4 +275,8 @@ fn is_name(text: &str) -> bool {
 
 fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| is_name(name.trim_end_matches('+')))
+}
+
+pub(super) fn base_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
 }
