@@ -120,3 +120,8 @@ test("-schema accepts an agent file and refuses a typo", async (t) => {
   for (const wrong of [{ sytem: "" }, { tools: ["shel"] }, { limits: { steps: 0 } }])
     assert.ok(!validate(wrong));
 });
+
+test("-record leaves its file alone until there is a reply", async (t) => {
+  const ran = await runMm(t, ["-config", "gone.yaml", "-record", "kept", "Go"], { files: { kept: "mine" } });
+  assert.deepEqual([ran.status, ran.folder.read("kept")], [2, "mine"]);
+});

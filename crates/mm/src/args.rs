@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     pub resume: Option<String>,
     /// Save the model's replies, to replay with -model script/FILE
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["check", "sessions", "pull", "schema"])]
     pub record: Option<PathBuf>,
     /// Serve the Agent Client Protocol on stdin and stdout
     #[arg(long, group = "mode")]

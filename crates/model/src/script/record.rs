@@ -21,16 +21,16 @@ pub struct Recorder {
 }
 
 struct Tape {
-    file: Mutex<File>,
+    /// With whether it has been emptied for this recording.
+    file: Mutex<(File, bool)>,
     /// The replies of the first conversation carry no label, so they outlive a change to the agent.
     first_conversation: OnceLock<String>,
 }
 
 impl Recorder {
-    /// Starts an empty recording that only its owner can read.
+    /// Starts a recording that only its owner can read. What the file holds stays until the first reply.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let mut file = create_private(path)?;
-        file.write_all(b"# A model's replies. Play them with: mm -model script/<this file>\n")?;
+        let file = (create_private(path)?, false);
         Ok(Self { tape: Arc::new(Tape { file: Mutex::new(file), first_conversation: OnceLock::new() }) })
     }
 
@@ -43,7 +43,7 @@ impl Recorder {
 #[cfg(unix)]
 fn create_private(path: &Path) -> io::Result<File> {
     use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
     // A file that was there already has kept its mode.
     if file.metadata()?.is_file() {
         file.set_permissions(PermissionsExt::from_mode(0o600))?;
@@ -53,7 +53,7 @@ fn create_private(path: &Path) -> io::Result<File> {
 
 #[cfg(not(unix))]
 fn create_private(path: &Path) -> io::Result<File> {
-    File::create(path)
+    File::options().write(true).create(true).truncate(false).open(path)
 }
 
 struct Recorded {
@@ -93,7 +93,14 @@ impl Model for Recorded {
 impl Tape {
     fn append(&self, take: &Take) -> io::Result<()> {
         let yaml = serde_saphyr::to_string(&[take]).map_err(io::Error::other)?;
-        self.file.lock().unwrap_or_else(PoisonError::into_inner).write_all(yaml.as_bytes())
+        let (file, begun) = &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if !std::mem::replace(begun, true) {
+            if file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            file.write_all(b"# A model's replies. Play them with: mm -model script/<this file>\n")?;
+        }
+        file.write_all(yaml.as_bytes())
     }
 }
 
