@@ -111,3 +111,13 @@ test("a cancel reaches a called agent's tool", async (t) => {
   await mm.close();
   await assertNoProcessLeft(mm.folder);
 });
+
+test("a called agent has no default step limit of its own", async (t) => {
+  const lister = { model: "script/helper.yaml", tools: ["list_files"], yolo: true };
+  const files = { "helper.yaml": [...Array(55).fill(calling(["list_files"])), { text: "Over" }] };
+  const turn = await runCalls(t, [task("lister")], {
+    agent: { yolo: true, agents: { lister }, limits: { steps: 60 } },
+    files,
+  });
+  assert.equal(turn.outputs[0], "Over");
+});

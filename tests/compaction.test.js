@@ -76,3 +76,11 @@ test("a prompt that cannot fit is a typed error, and the session goes on with it
   await mm.prompt("And?", { sessionId });
   assert.match(sent(server.requests.at(-1)), /^(?!.*huge).*fact-1/);
 });
+
+test("a stop hook's reason outlives a compaction", async (t) => {
+  let replies = 0;
+  const server = await smallModel(t, () => ({ text: ++replies === 1 ? "word ".repeat(3000) : "Done" }));
+  const hooks = { stop: [{ run: "[ -f once ] || { touch once; echo Run the tests >&2; exit 2; }" }] };
+  await (await startMm(t, { agent: { model: { ...server.model, context: CONTEXT }, hooks } })).prompt("Go");
+  assert.match(sent(server.requests.at(-1)), /Summary of.*Go.*Run the tests/);
+});

@@ -128,3 +128,13 @@ test("a stop hook sends the model back, at most eight times", async (t) => {
     "the client did not ask for notices",
   );
 });
+
+test("session_start's context waits for a prompt that is let through", async (t) => {
+  const hooks = {
+    session_start: [{ run: "echo at start" }],
+    user_prompt_submit: [{ run: "! grep -q secret" }],
+  };
+  const mm = await startMm(t, { agent: { hooks }, script: [{ echo: "input" }] });
+  const { sessionId } = await mm.prompt("a secret");
+  assert.equal((await mm.prompt("plain", { sessionId })).text, "plain\nat start");
+});

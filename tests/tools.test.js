@@ -214,7 +214,10 @@ test("shell reports failure, time-outs and floods, and never reads the protocol'
 test("a background job does not hold up its call, and lives until the session closes", async (t) => {
   const { outputs, mm, sessionId } = await runCalls(
     t,
-    [sh("sleep 600 & echo $! > pid"), sh("kill -0 $(cat pid) && echo alive")],
+    [
+      sh("(until [ -f go ]; do sleep 0.05; done; echo log; touch logged; sleep 600) &"),
+      sh("touch go; until [ -f logged ]; do sleep 0.05; done; echo alive"),
+    ],
     { agent },
   );
   assert.equal(outputs[1], "alive\n");
@@ -249,7 +252,7 @@ test("a command tool's arguments are data, never part of its script", async (t) 
   });
   assert.equal(outputs[0], `${given["file-name"]}|[1]||${JSON.stringify(given)}\n`);
   assert.match(outputs[1], /120 KiB/);
-  assert.match(outputs[2], /both set ARG_N/);
+  assert.match(outputs[2], /`N` would set ARG_N/);
   assert.ok(!existsSync(folder.path("ran")));
 });
 
@@ -293,4 +296,35 @@ test("an editor gets kinds, locations and diffs, and its buffers are what file t
     [mm.folder.path("new"), "text"],
   ]);
   assert.equal(mm.folder.read("a"), "on disk");
+});
+
+test("another spelling of an argument does not get past its schema", async (t) => {
+  const tool = {
+    name: "deploy",
+    parameters: { properties: { env: { enum: ["staging"] } } },
+    run: 'echo "$ARG_ENV"',
+  };
+  const { outputs } = await runCalls(t, [["deploy", { Env: "prod" }]], {
+    agent: { tools: [tool], yolo: true },
+  });
+  assert.match(outputs[0], /^Not run: `Env` would set ARG_ENV/);
+});
+
+test("a glob may start at either folder, name a folder, or leave files out", async (t) => {
+  const given = [
+    { glob: "./src/*.js" },
+    { path: "src", glob: "src/*.js" },
+    { glob: "src" },
+    { glob: "!*.yaml" },
+  ];
+  const calls = given.map((more) => ["list_files", more]);
+  assert.deepEqual(
+    (await runCalls(t, calls, { agent, files: { "src/a.js": "" } })).outputs,
+    Array(4).fill("src/a.js\n"),
+  );
+});
+
+test("git's settings in the environment reach it whole", async (t) => {
+  const env = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "a.b", GIT_CONFIG_VALUE_0: "c" };
+  assert.deepEqual((await runCalls(t, [sh("git config a.b")], { agent, env })).outputs, ["c\n"]);
 });

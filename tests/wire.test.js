@@ -159,16 +159,56 @@ test("a client that stops reading stops the model's stream, and its cancel is st
   assert.ok((await turn).text.length < 4 << 20, "no more was queued than pipes and the bounded queue hold");
 });
 
-test("a prompt that the provider refuses does not poison the session", async (t) => {
-  const server = await startModelServer(t, [
-    { status: 400, json: { error: { message: "bad image" } } },
-    "Fine",
-  ]);
-  const mm = await startMm(t, { agent: { model: server.model } });
+test("a prompt or a result that the provider refuses does not poison the session", async (t) => {
+  const refusal = { status: 400, json: { error: { message: "filtered" } } };
+  const server = await startModelServer(t, (request) =>
+    JSON.stringify(request.body).includes("poison")
+      ? refusal
+      : server.requests.length === 2
+        ? calling(sh("cat bad"))
+        : "Fine",
+  );
+  const agent = {
+    model: server.model,
+    tools: ["shell"],
+    yolo: true,
+    hooks: { session_start: [{ run: "echo context" }] },
+  };
+  const mm = await startMm(t, { agent, files: { bad: "poison" } });
   const sessionId = await mm.newSession();
-  await assert.rejects(mm.prompt("poison", { sessionId }), { kind: "model", message: /bad image/ });
-  await mm.prompt("clean", { sessionId });
-  assert.doesNotMatch(JSON.stringify(server.requests[1].body), /poison/);
+  for (const prompt of ["poison", "Read it"])
+    await assert.rejects(mm.prompt(prompt, { sessionId }), { kind: "model", message: /filtered/ });
+  assert.equal((await mm.prompt("clean", { sessionId })).text, "Fine");
+});
+
+test("a steering message that a turn could not answer stays in the conversation", async (t) => {
+  const hooks = { user_prompt_submit: [{ run: "until [ -f steered ]; do sleep 0.05; done" }] };
+  const mm = await startMm(t, {
+    agent: { hooks },
+    script: [
+      { text: "Cut", finish: "length" },
+      { echo: "conversation", repeat: true },
+    ],
+  });
+  const sessionId = await mm.newSession();
+  const turn = mm.prompt("first", { sessionId });
+  const steered = await mm.request("_session/steering", {
+    sessionId,
+    prompt: [{ type: "text", text: "added" }],
+  });
+  mm.folder.write({ steered: "" });
+  assert.deepEqual([steered.outcome, (await turn).stopReason], ["injected", "max_tokens"]);
+  assert.equal((await mm.prompt("second", { sessionId })).text, "first\nadded\nsecond");
+});
+
+test("resuming an open session that is not saved leaves it as it was", async (t) => {
+  const mm = await startMm(t, { script: [{ text: "1" }, { echo: "conversation" }] });
+  const sessionId = await mm.newSession({ _meta: { mm: { save: false } } });
+  await mm.prompt("a", { sessionId });
+  await assert.rejects(mm.request("session/resume", { sessionId, cwd: mm.folder.dir }), {
+    kind: "not_found",
+  });
+  assert.equal((await mm.prompt("b", { sessionId })).text, "a\nb");
 });
 
 test("sessions have their own history and folder", async (t) => {

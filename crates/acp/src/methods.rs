@@ -188,7 +188,7 @@ impl Connection {
         let (session, result) = match open.session_id {
             Some(id) => {
                 // An editor loads a session that it has open when the user goes back to it.
-                if self.session(&id).is_ok_and(|open| open.is_idle()) {
+                if self.session(&id).is_ok_and(|open| open.can_be_reopened()) {
                     self.clone().close(id.clone()).await;
                 }
                 let client = self.client(&id);

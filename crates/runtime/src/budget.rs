@@ -1,5 +1,6 @@
 //! What an agent may spend in one turn, and the clock that stops while a person decides.
 
+use std::num::NonZero;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -19,14 +20,16 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(limits: Limits) -> Self {
+    /// Only the session's own agent has a default, since the agents that it calls share its pot.
+    pub fn new(mut limits: Limits, is_root: bool) -> Self {
+        limits.steps = limits.steps.or(NonZero::new(DEFAULT_STEPS).filter(|_| is_root));
         Self { limits, spent: Mutex::default() }
     }
 
     /// The limit that forbids another model request, if one does.
     pub fn exhausted(&self) -> Option<Stop> {
         let (steps, usage) = *lock(&self.spent);
-        let max_steps = self.limits.steps.map_or(DEFAULT_STEPS, Into::into);
+        let max_steps = self.limits.steps.map_or(u64::MAX, Into::into);
         match self.limits.tokens.map(u64::from) {
             Some(max) if usage.input.saturating_add(usage.output) >= max => Some(Stop::Tokens(max)),
             _ => (steps >= max_steps).then_some(Stop::Steps(max_steps)),

@@ -9,6 +9,8 @@ use crate::Error;
 use crate::store::Lease;
 
 pub(crate) const INTERRUPTED: &str = "interrupted; may have run";
+const WITHHELD: &str =
+    "The call is over, but its result is withheld: the provider refused the request that held it.";
 /// Stands in where roles must alternate and the model said nothing.
 const NO_ANSWER: &str = "(no answer)";
 const BYTES_PER_TOKEN: usize = 4;
@@ -38,8 +40,10 @@ pub(crate) enum Entry {
 #[derive(Default)]
 pub(crate) struct History {
     messages: Vec<Message>,
-    /// What the user asked in this turn.
+    /// What the user and the hooks have said in this turn. It is never summarised.
     prompt: Vec<Part>,
+    /// The latest summary, which opens the first message.
+    summary: Option<Part>,
     /// An estimate of the messages' size.
     tokens: u64,
     /// The reply that is streaming in. It lives here so that a cancel keeps what the user saw.
@@ -122,19 +126,17 @@ impl History {
                 if matches!(self.messages.last(), Some(Message::User(_))) {
                     self.add_reply(Reply::default());
                 }
-                self.prompt.clone_from(&parts);
+                self.prompt.clear();
                 self.add_user(parts);
             }
-            Entry::Steering(parts) => {
-                self.prompt.extend(parts.iter().cloned());
-                self.add_user(parts);
-            }
+            Entry::Steering(parts) => self.add_user(parts),
             Entry::Note(text) => self.add_user(vec![Part::Text(text)]),
             Entry::Reply(reply) => self.add_reply(reply),
             Entry::Result(result) => self.add_result(result),
             Entry::Summary { text, keep } => {
                 let kept = self.messages.split_off(self.messages.len().saturating_sub(keep));
-                let opening = std::iter::once(Part::Text(text)).chain(self.prompt.iter().cloned());
+                let opening =
+                    std::iter::once(&*self.summary.insert(Part::Text(text))).chain(&self.prompt).cloned();
                 self.messages = std::iter::once(Message::User(opening.collect())).chain(kept).collect();
                 self.tokens = self.messages.iter().map(tokens).sum();
             }
@@ -144,6 +146,7 @@ impl History {
 
     fn add_user(&mut self, parts: Vec<Part>) {
         self.tokens += parts_tokens(&parts);
+        self.prompt.extend(parts.iter().cloned());
         match self.messages.last_mut() {
             Some(Message::User(last)) => return last.extend(parts),
             Some(Message::Tool(_)) => self.add_reply(Reply::bridge()),
@@ -177,14 +180,12 @@ impl History {
 
     /// Takes out what is new since the last accepted request, as far as the conversation stays whole.
     fn withdraw(&mut self) {
-        match self.messages.as_mut_slice() {
-            // The message also carries a summary, which must stay.
-            [Message::User(parts)] if parts.len() > self.prompt.len() => parts.truncate(1),
-            [.., Message::User(_)] => drop(self.messages.pop()),
-            _ => {}
+        self.messages.pop_if(|last| matches!(last, Message::User(_)));
+        if self.messages.is_empty() {
+            self.messages.extend(self.summary.clone().map(|summary| Message::User(vec![summary])));
         }
         for result in self.last_results() {
-            result.content = vec![Part::Text(Part::join(&result.content))];
+            result.content = vec![Part::Text(WITHHELD.into())];
         }
         self.tokens = self.messages.iter().map(tokens).sum();
     }

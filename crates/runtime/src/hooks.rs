@@ -102,13 +102,6 @@ impl Frame<'_> {
         self.hooks(HookEvent::SessionStart, || json!({"source": source})).await.context
     }
 
-    /// Why the model must go on, if a `stop` hook says that it must.
-    pub async fn stop_hooks(&self, history: &History, blocked_before: bool) -> Option<String> {
-        let fields =
-            || json!({"stop_hook_active": blocked_before, "last_assistant_message": history.last_text()});
-        self.hooks(HookEvent::Stop, fields).await.blocked
-    }
-
     async fn run_hook(
         &self,
         event: HookEvent,
@@ -141,16 +134,9 @@ impl Frame<'_> {
                 Ok(Output { decision: Some(Decision::Deny), reason, ..Output::default() })
             }
             Some(0) if stdout.is_empty() => Ok(Output::default()),
-            // A decision behind a stray line of logging must not pass for chatter.
-            Some(0)
-                if stdout.starts_with('{')
-                    || stdout.contains("ecision\"")
-                    || event == HookEvent::PreToolUse =>
-            {
-                read_decision(
-                    serde_json::from_str(stdout).map_err(|e| format!("its output is not JSON: {e}"))?,
-                )
-            }
+            Some(0) if event == HookEvent::PreToolUse || is_meant_as_decision(stdout) => read_decision(
+                serde_json::from_str(stdout).map_err(|e| format!("its output is not JSON: {e}"))?,
+            ),
             Some(0) if matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit) => {
                 let specific = Specific { additional_context: Some(stdout.into()), ..Specific::default() };
                 Ok(Output { hook_specific_output: Some(specific), ..Output::default() })
@@ -159,6 +145,11 @@ impl Frame<'_> {
             _ => Err(format!("{} {stderr}", ran.ending()).trim_end().into()),
         }
     }
+}
+
+/// A decision behind a stray line of logging must not pass for chatter.
+fn is_meant_as_decision(stdout: &str) -> bool {
+    stdout.starts_with('{') || stdout.contains(r#""decision""#) || stdout.contains(r#""permissionDecision""#)
 }
 
 /// A key that we do not know may be a misspelt refusal, so it makes the decision unreadable.

@@ -22,6 +22,7 @@ mod runtime;
 mod serving;
 mod session;
 mod spans;
+mod step;
 mod store;
 mod tools;
 mod turn;

@@ -18,9 +18,12 @@ pub(crate) struct Models {
     http: Http,
     watched: bool,
     recorder: Option<Recorder>,
-    open: Mutex<Vec<(Settings, PathBuf, Weak<dyn Model>)>>,
+    open: Mutex<Vec<Opened>>,
     engines: embedded::Engines,
 }
+
+/// A model, with its settings and the folder that their paths start at.
+type Opened = (Settings, PathBuf, Weak<dyn Model>);
 
 impl Models {
     pub fn new(

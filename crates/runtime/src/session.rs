@@ -78,6 +78,7 @@ pub struct Session {
     pub(crate) always: AsyncMutex<HashSet<(String, String)>>,
     /// Held by a tool that writes, in whichever agent.
     pub(crate) writing: AsyncMutex<()>,
+    is_saved: bool,
     system: Option<String>,
     state: AsyncMutex<State>,
     line: Mutex<Line>,
@@ -85,8 +86,8 @@ pub struct Session {
 
 struct State {
     history: History,
-    /// Whether `session_start` hooks have run.
-    started: bool,
+    /// What `session_start` hooks said that the model has yet to hear; `None` until they have run.
+    opening: Option<Vec<String>>,
 }
 
 /// The running prompt and those behind it.
@@ -168,6 +169,7 @@ impl Runtime {
         });
         let session = Session {
             id,
+            is_saved: agent.saves() && options.owner.is_some(),
             runtime: self.clone(),
             agent,
             workspace: Arc::new(workspace),
@@ -177,7 +179,7 @@ impl Runtime {
             always: AsyncMutex::default(),
             writing: AsyncMutex::default(),
             system,
-            state: AsyncMutex::new(State { history, started: false }),
+            state: AsyncMutex::new(State { history, opening: None }),
             line: Mutex::default(),
         };
         // Starts them now, while the user is still typing.
@@ -217,9 +219,9 @@ impl Session {
         })
     }
 
-    /// Whether no turn is running or waiting.
-    pub fn is_idle(&self) -> bool {
-        lock(&self.line).tickets == 0
+    /// Whether closing it would lose nothing: it is saved, and no turn is running or waiting.
+    pub fn can_be_reopened(&self) -> bool {
+        self.is_saved && lock(&self.line).tickets == 0
     }
 
     /// Ends the running turn and those behind it.
@@ -255,7 +257,7 @@ impl Session {
             drop(last.await);
         }
         let mut state = self.state.lock().await;
-        if std::mem::take(&mut state.started) {
+        if state.opening.take().is_some() {
             Frame::new(&Turn::new(self, host), &self.agent, None)
                 .hooks(HookEvent::SessionEnd, || json!({}))
                 .await;
@@ -299,14 +301,16 @@ impl Ticket {
         }
         let session = &*self.session;
         let mut answer = prompt.output.map(TypedAnswer::new).transpose()?;
-        let State { history, started } = &mut *session.state.lock().await;
+        let State { history, opening } = &mut *session.state.lock().await;
         let turn = Turn::new(session, host);
         let frame = Frame::new(&turn, &session.agent, None);
 
         let work = async {
             lock(&session.line).inbox.get_or_insert_default();
-            let context = if *started { Vec::new() } else { frame.start_hooks(history).await };
-            *started = true;
+            let context = match opening {
+                Some(context) => context,
+                None => opening.insert(frame.start_hooks(history).await),
+            };
             frame.run(history, prompt.parts, context, answer.as_mut()).await
         };
         let stop = tokio::select! {

@@ -4,22 +4,20 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
 
-use futures::StreamExt;
 use mm_agent_file::HookEvent;
-use mm_model::{Delta, End, ErrorKind, Finish, Part, Reply, Request, ToolCall, Usage};
+use mm_model::{Finish, Part, Usage};
 use serde_json::json;
 use tracing::Instrument;
 
 use crate::answer::TypedAnswer;
 use crate::budget::{Budget, Clock};
 use crate::history::{Entry, History};
-use crate::tools::Toolbox;
+
 use crate::{Agent, Call, Error, Event, Host, Session, spans};
 
 /// How often stop hooks may send the model back to work in one turn.
 const MAX_STOP_BLOCKS: usize = 8;
-/// How often one request is compacted and tried again.
-const MAX_OVERFLOWS: usize = 2;
+const DECLINED: &str = "the model declined to answer";
 
 /// Why a turn ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +78,7 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn new(turn: &'a Turn<'a>, agent: &'a Agent, caller: Option<(&'a Self, &'a Call)>) -> Self {
-        Self { turn, agent, caller, budget: Budget::new(agent.definition.limits) }
+        Self { turn, agent, caller, budget: Budget::new(agent.definition.limits, caller.is_none()) }
     }
 
     /// This frame, then each caller up to the session's agent.
@@ -88,26 +86,31 @@ impl<'a> Frame<'a> {
         std::iter::successors(Some(self), |frame| frame.caller.map(|(caller, _)| caller)).collect()
     }
 
-    /// Answers one prompt, within the time limit. `context` is what `session_start` hooks had to say.
+    /// Answers one prompt, within the time limit. `context` is what `session_start` hooks had to say; it is taken
+    /// once a prompt is let through.
     pub async fn run(
         &self,
         history: &mut History,
         prompt: Vec<Part>,
-        context: Vec<String>,
+        context: &mut Vec<String>,
         answer: Option<&mut TypedAnswer>,
     ) -> Result<Stop, Error> {
         let work = async {
             if let Err(reason) = self.submit(history, prompt, Entry::Prompt).await {
                 return Ok(Stop::Refused(reason));
             }
-            context.into_iter().for_each(|text| history.push(Entry::Note(text)));
+            context.drain(..).for_each(|text| history.push(Entry::Note(text)));
             self.converse(history, answer).await
         };
         let span = spans::agent(self);
-        tokio::select! {
+        let stop = tokio::select! {
             stop = work.instrument(span.clone()) => stop.inspect_err(|_| spans::fail(&span, "turn_failed")),
             stop = self.budget.time_up(&self.turn.clock) => Ok(stop),
-        }
+        };
+        // A message that a turn took and then could not answer stays in the conversation.
+        history.keep_draft();
+        while !self.close_inbox(history).await {}
+        stop
     }
 
     async fn converse(
@@ -117,7 +120,10 @@ impl<'a> Frame<'a> {
     ) -> Result<Stop, Error> {
         let mut stop_blocks = 0;
         loop {
-            if let Some(limit) = self.lineage().iter().find_map(|frame| frame.budget.exhausted()) {
+            if self.limit_reached().is_none() {
+                self.compact_if_full(history).await?;
+            }
+            if let Some(limit) = self.limit_reached() {
                 return Ok(limit);
             }
             self.lineage().iter().for_each(|frame| frame.budget.count_step());
@@ -125,39 +131,51 @@ impl<'a> Frame<'a> {
             let mut tools = self.toolbox().await?;
             let required = answer.as_ref().and_then(|answer| answer.offer(&mut tools));
             let (mut calls, finish) = self.step(history, &tools, required).await?;
-            let called = !calls.is_empty();
-            match finish {
-                Finish::Length if !called => return Ok(Stop::ReplyTooLong),
-                Finish::Refusal if !called => {
-                    return Ok(Stop::Refused("the model declined to answer".into()));
-                }
-                _ => {}
-            }
-            let answered = match &mut answer {
-                Some(answer) => answer.take_from(&mut calls, history)?,
-                None => !called,
+            let answered = match (finish, &mut answer) {
+                (Finish::Length, _) if calls.is_empty() => return Ok(Stop::ReplyTooLong),
+                (Finish::Refusal, _) if calls.is_empty() => return Ok(Stop::Refused(DECLINED.into())),
+                (_, Some(answer)) => answer.take_from(&mut calls, history)?,
+                (_, None) => calls.is_empty(),
             };
             self.run_calls(calls, &tools, history).await?;
 
-            if self.take_steering(history).await || !answered {
-                continue;
-            }
-            match self.stop_hooks(history, stop_blocks > 0).await {
-                Some(reason) if stop_blocks < MAX_STOP_BLOCKS => {
-                    stop_blocks += 1;
-                    history.push(Entry::Note(reason));
-                    continue;
-                }
-                Some(_) => {
-                    self.warn(&format!("stop hooks blocked {MAX_STOP_BLOCKS} times; the turn ends")).await
-                }
-                None => {}
-            }
-            if self.caller.is_some() || self.turn.session.close_inbox_if_empty() {
+            let steered = self.take_steering(history).await;
+            if answered
+                && !steered
+                && self.may_stop(history, &mut stop_blocks).await
+                && self.close_inbox(history).await
+            {
                 return Ok(Stop::Answered);
             }
-            self.take_steering(history).await;
         }
+    }
+
+    fn limit_reached(&self) -> Option<Stop> {
+        self.lineage().iter().find_map(|frame| frame.budget.exhausted())
+    }
+
+    /// False if a `stop` hook has sent the model back. `blocks` counts how often they have.
+    async fn may_stop(&self, history: &mut History, blocks: &mut usize) -> bool {
+        let fields =
+            || json!({"stop_hook_active": *blocks > 0, "last_assistant_message": history.last_text()});
+        let Some(reason) = self.hooks(HookEvent::Stop, fields).await.blocked else { return true };
+        if *blocks == MAX_STOP_BLOCKS {
+            self.warn(&format!("stop hooks blocked {MAX_STOP_BLOCKS} times; the turn ends")).await;
+            return true;
+        }
+        *blocks += 1;
+        history.push(Entry::Note(reason));
+        false
+    }
+
+    /// Takes no more steering from now on, unless some has just come: then that is logged, and this is false.
+    async fn close_inbox(&self, history: &mut History) -> bool {
+        while self.caller.is_none() && !self.turn.session.close_inbox_if_empty() {
+            if self.take_steering(history).await {
+                return false;
+            }
+        }
+        true
     }
 
     /// Logs what the user said, unless a hook blocks it.
@@ -187,76 +205,6 @@ impl<'a> Frame<'a> {
             }
         }
         added
-    }
-
-    /// Gets one reply into the history, compacting the conversation when it no longer fits.
-    async fn step(
-        &self,
-        history: &mut History,
-        tools: &Toolbox,
-        required_tool: Option<&str>,
-    ) -> Result<(Vec<ToolCall>, Finish), Error> {
-        self.compact_if_full(history).await?;
-        history.save().await?;
-        let mut overflows = 0;
-        let end = loop {
-            let span = spans::chat(&self.agent.model_name);
-            let streamed = self.stream(history, tools, required_tool).await;
-            spans::end_chat(&span, &streamed);
-            drop(span);
-            let error = match streamed {
-                Ok(end) => break end,
-                Err(error) => error,
-            };
-            overflows += 1;
-            // Nothing is tried again once the host has seen part of it.
-            let unseen = history.draft == Reply::default();
-            let overflowed = error.kind == ErrorKind::ContextOverflow && unseen;
-            if overflowed && overflows <= MAX_OVERFLOWS && self.compact(history, overflows == 1).await? {
-                continue;
-            }
-            if matches!(error.kind, ErrorKind::ContextOverflow | ErrorKind::Request) && unseen {
-                history.push(Entry::Rejected);
-            }
-            return Err(error.into());
-        };
-        let End { calls, replay, finish, usage } = end;
-        let reply = Reply { calls: calls.clone(), replay, ..std::mem::take(&mut history.draft) };
-        let before = history.tokens();
-        history.push(Entry::Reply(reply));
-        // A server that reports no usage must not slip past `limits.tokens`.
-        let guessed = Usage { input: before, output: history.tokens() - before, cached: 0 };
-        self.count(if usage == Usage::default() { guessed } else { usage });
-        history.measure(usage);
-        Ok((calls, finish))
-    }
-
-    /// Streams a reply into the history's draft and, from the session's own agent, to the host.
-    async fn stream(
-        &self,
-        history: &mut History,
-        tools: &Toolbox,
-        required_tool: Option<&str>,
-    ) -> Result<End, mm_model::Error> {
-        let (messages, draft) = history.for_streaming();
-        let system = if self.caller.is_none() { self.turn.session.system() } else { &self.agent.system };
-        let mut deltas =
-            self.agent.model.stream(Request { system, messages, tools: &tools.specs, required_tool });
-        while let Some(delta) = deltas.next().await {
-            let delta = delta?;
-            let (event, kept, more) = match &delta {
-                Delta::Text(text) => (Event::Text(text), &mut draft.text, text),
-                Delta::Thought(text) => (Event::Thought(text), &mut draft.thought, text),
-                Delta::End(end) => return Ok(end.clone()),
-            };
-            if self.caller.is_none() {
-                self.turn.host.emit(event).await;
-            }
-            kept.push_str(more);
-            // A model that always has more must not keep a cancel or another session waiting.
-            tokio::task::coop::consume_budget().await;
-        }
-        Err(mm_model::Error::new(ErrorKind::Stream, "the model's reply has no end"))
     }
 
     pub fn count(&self, usage: Usage) {

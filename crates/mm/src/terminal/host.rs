@@ -80,7 +80,7 @@ impl Terminal {
         if !super::is_watched() {
             lock(&self.record).lacked_a_person = true;
             return Answer::Refuse(Some(format!(
-                "nobody is here to allow it; run mm with -allow {}",
+                "nobody is here to ask; -allow {} would run it, unless a rule or hook asks",
                 call.name
             )));
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 pub(crate) use capture::Capture;
 pub(crate) use group::Group;
 use mm_agent_file::Env;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -75,14 +75,14 @@ impl Frame<'_> {
     ) -> Result<Ran, String> {
         let session = self.turn.session;
         let failed = |error| format!("the command could not run: {error}");
-        let (mut group, mut stdin, stdout, stderr) =
+        let (mut group, mut stdin, mut stdout, mut stderr) =
             Group::spawn(command, &session.runtime.chores).map_err(failed)?;
         let (mut out, mut err) = (Capture::new(max_bytes), Capture::new(max_bytes));
         let status = {
             // A command need not read its input, so a failed write is no fault.
             let feed = async move { drop(stdin.write_all(input.as_bytes()).await) };
             let mut pipes = std::pin::pin!(futures::future::maybe_done(async {
-                tokio::join!(feed, out.read(stdout), err.read(stderr));
+                tokio::join!(feed, out.read(&mut stdout), err.read(&mut stderr));
             }));
             let exit = async {
                 tokio::select! {
@@ -98,8 +98,14 @@ impl Frame<'_> {
             status
         };
         if status.is_some() && group.has_survivors().await {
+            // With nobody reading, the job would die at its next line of output.
+            tokio::spawn(async move { tokio::join!(discard(stdout), discard(stderr)) });
             session.workspace.keep_background_job(group);
         }
         Ok(Ran { status, stdout: out.into_text(), stderr: err.into_text() })
     }
+}
+
+async fn discard(mut pipe: impl AsyncRead + Unpin) {
+    drop(tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await);
 }

@@ -157,7 +157,9 @@ impl Lease {
             let spaced = text.trim_start().chars().map(|c| if c.is_control() { ' ' } else { c });
             self.unsaved.title = Some(spaced.take(TITLE_CHARS).collect());
         }
-        self.unsaved.entries.push(serde_json::to_string(entry).expect("entries have only string keys").into());
+        self.unsaved
+            .entries
+            .push(serde_json::to_string(entry).expect("entries have only string keys").into());
     }
 
     /// After a failure the entries stay, and the next save brings them along.

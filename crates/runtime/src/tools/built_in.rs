@@ -68,6 +68,9 @@ impl Frame<'_> {
         }
         let done = match tool {
             BuiltIn::ReadFile => self.read_file(path, count("offset").unwrap_or(1), count("limit")).await,
+            BuiltIn::WriteFile if text("path").ends_with('/') => {
+                Err(std::io::Error::other("this names a folder"))
+            }
             BuiltIn::WriteFile => self.write_file(path, text("content")).await.map(Part::Text),
             BuiltIn::EditFile => self.edit_file(path, text("old"), text("new")).await.map(Part::Text),
             _ => self.walk(tool, path, text("glob"), text("pattern")).await.map(Part::Text),

@@ -26,10 +26,10 @@ impl Frame<'_> {
         let frame = Frame::new(self.turn, agent, Some((self, call)));
         let task = vec![Part::Text(call.arguments["task"].as_str().unwrap_or_default().into())];
         let mut history = History::default();
-        let context = frame.start_hooks(&history).await;
-        let stop = Box::pin(frame.run(&mut history, task, context, None)).await;
+        let mut context = frame.start_hooks(&history).await;
+        let stop = Box::pin(frame.run(&mut history, task, &mut context, None)).await;
         frame.hooks(HookEvent::SessionEnd, || json!({})).await;
-        history.keep_draft();
+
         match stop {
             Ok(Stop::Answered) => Ok(history.last_text().into()),
             Ok(early) => Err(format!("The agent stopped early: {early}\n{}", history.last_text())),

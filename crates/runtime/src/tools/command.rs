@@ -1,6 +1,6 @@
 //! The `shell` tool and command tools.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,11 +11,15 @@ use crate::turn::Frame;
 
 const DEFAULT_SHELL_SECONDS: f64 = 120.0;
 const COMMAND_TOOL_LIMIT: Duration = Duration::from_secs(600);
-/// Linux refuses a longer variable.
-const MAX_VARIABLE_BYTES: usize = 120 << 10;
+/// Linux refuses a longer argument or variable.
+const MAX_EXEC_BYTES: usize = 120 << 10;
+const UNFIT: &str = "holds a NUL or is over the limit of 120 KiB";
 
 impl Frame<'_> {
     pub(super) async fn run_shell(&self, script: &str, seconds: Option<f64>) -> Result<String, String> {
+        if !fits_exec(script) {
+            return Err(format!("Not run: the command {UNFIT}"));
+        }
         // One pipe for both outputs keeps them in the order that they were written.
         let mut command =
             self.shell_command(&format!("exec 2>&1; {script}"), self.turn.session.workspace.cwd());
@@ -31,27 +35,25 @@ impl Frame<'_> {
         &self,
         run: &str,
         agent_dir: &Path,
+        schema: &Value,
         arguments: &Value,
     ) -> Result<String, String> {
         let mut command = self.own_command(run, agent_dir);
-        let mut variables = BTreeSet::new();
+        let declared = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let mut owners: BTreeMap<_, _> = declared.map(|name| (variable_for(name), name)).collect();
         for (name, value) in arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
         {
-            let variable = format!(
-                "ARG_{}",
-                name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-            );
-            // Otherwise `FILE` could pass a value that the schema and the hooks checked `file` for.
-            if !variables.insert(variable.clone()) {
-                return Err(format!("Not run: two arguments would both set {variable}"));
+            let variable = variable_for(name);
+            // Otherwise `File` could carry a value past the schema and the hooks that check `file`.
+            let owner = *owners.entry(variable.clone()).or_insert(name);
+            if owner != name {
+                return Err(format!("Not run: `{name}` would set {variable}, which belongs to `{owner}`"));
             }
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-            if text.len() <= MAX_VARIABLE_BYTES && !text.contains('\0') {
+            if fits_exec(&text) {
                 command.env(variable, text);
             } else if run.contains(&variable) {
-                return Err(format!(
-                    "Not run: `{name}` holds a NUL or is over the limit of 120 KiB for a variable"
-                ));
+                return Err(format!("Not run: `{name}` {UNFIT}"));
             }
         }
         self.confine(&mut command)?;
@@ -63,4 +65,12 @@ impl Frame<'_> {
             Err(format!("{}\n{}{}", ran.ending(), ran.stderr, ran.stdout))
         }
     }
+}
+
+fn variable_for(argument: &str) -> String {
+    format!("ARG_{}", argument.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+fn fits_exec(text: &str) -> bool {
+    text.len() <= MAX_EXEC_BYTES && !text.contains('\0')
 }

@@ -94,7 +94,12 @@ impl Frame<'_> {
             if file.metadata()?.len() > MAX_EDITED_BYTES {
                 return Err(io::Error::other("the file is over the limit of 16 MiB for an edit"));
             }
-            io::read_to_string(file)
+            io::read_to_string(file).map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    io::Error::other("the file is not UTF-8, and an edit would damage it")
+                }
+                _ => error,
+            })
         })
         .await
     }
@@ -152,8 +157,9 @@ fn page(mut reader: impl BufRead, first: usize, count: Option<usize>) -> io::Res
         return Err(io::Error::other("this is a binary file"));
     }
     let text = String::from_utf8_lossy(&bytes);
-    let mut lines: Vec<_> = text.split_inclusive('\n').take(count.unwrap_or(usize::MAX)).collect();
-    let is_cut = bytes.len() == PAGE_BYTES && (Some(lines.len()) != count || !lines.concat().ends_with('\n'));
+    let shown = &text[..text.floor_char_boundary(PAGE_BYTES)];
+    let mut lines: Vec<_> = shown.split_inclusive('\n').take(count.unwrap_or(usize::MAX)).collect();
+    let is_cut = text.len() >= PAGE_BYTES && (Some(lines.len()) != count || !lines.concat().ends_with('\n'));
     if !is_cut {
         return Ok(lines.concat());
     }

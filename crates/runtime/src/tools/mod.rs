@@ -93,7 +93,7 @@ impl Tool {
         if let (Action::BuiltIn(_) | Action::Skill, Some(given)) = (&self.action, arguments.as_object_mut()) {
             given.retain(|_, value| !value.is_null());
         }
-        let schema = self.schema.get_or_init(|| Schema::new(&self.spec.parameters).ok());
+        let schema = self.schema.get_or_init(|| Schema::lenient(&self.spec.parameters));
         let checked = schema.as_ref().map_or(Ok(()), |schema| schema.check(arguments));
         checked.map_err(|faults| format!("Not run, as the arguments are invalid: {faults}"))
     }
@@ -171,7 +171,7 @@ impl Frame<'_> {
             Action::Mcp(remote) => return remote.call(&call.arguments).await,
             Action::Skill => return self.load_skill(&call.arguments).await,
             Action::Command { run, agent_dir } => {
-                self.run_command_tool(run, agent_dir, &call.arguments).await?
+                self.run_command_tool(run, agent_dir, &tool.spec.parameters, &call.arguments).await?
             }
             Action::Agent(agent) => self.call_agent(agent, call).await?,
             Action::Function { id, .. } => match self.turn.host.call_function(id, call).await? {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Action, Outcome, Tool, blocking, files};
 use crate::turn::Frame;
+use crate::workspace::real_path;
 
 impl Tool {
     pub fn skill(skills: &[Located<Skill>]) -> Self {
@@ -38,6 +39,14 @@ impl Frame<'_> {
             ))]);
         };
         let (dir, path) = (skill.dir.clone(), PathBuf::from(file));
+        // This tool runs unasked, so it must show nothing that `read_file` would not.
+        let real = real_path(&dir.join(&path)).map_err(|error| format!("{file}: {error}"))?;
+        let is_guarded =
+            |frame: &&Frame| frame.agent.rules.hides("search", &real, &dir, &self.turn.session.workspace);
+        let is_dotted = real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if is_dotted || self.lineage().iter().any(is_guarded) {
+            return Err(format!("Refused: {file} is a hidden file, or one that a rule guards"));
+        }
         let read = blocking(move || {
             files::read(&Dir::open_ambient_dir(dir, cap_std::ambient_authority())?, &path, 1, None)
         });

@@ -8,7 +8,7 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::sinks::Lossy;
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 use ignore::WalkBuilder;
-use ignore::overrides::OverrideBuilder;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mm_agent_file::format::BuiltIn;
 use tokio_util::sync::CancellationToken;
 
@@ -35,10 +35,7 @@ impl Frame<'_> {
         let _on_drop = abandoned.clone().drop_guard();
         blocking(move || {
             start.metadata()?;
-            let wanted = OverrideBuilder::new(&start)
-                .add(&glob)
-                .and_then(|glob| glob.build())
-                .map_err(io::Error::other)?;
+            let wanted = Wanted::new(&glob).map_err(io::Error::other)?;
             let matcher = RegexMatcherBuilder::new()
                 .multi_line(true)
                 .crlf(true)
@@ -48,11 +45,15 @@ impl Frame<'_> {
             searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_SEARCHED_LINE_BYTES));
             let mut searcher = searcher.line_terminator(grep_matcher::LineTerminator::crlf()).build();
 
-            let mut found = String::new();
+            let (mut found, mut nothing) = (String::new(), "Nothing found.");
             for file in files(&start, workspace.store_dir()).take_while(|_| !abandoned.is_cancelled()) {
                 let path = file.path();
                 let is_hidden = rules.iter().any(|rules| rules.hides(tool.name(), path, &start, &workspace));
-                if is_hidden || wanted.matched(path, false).is_ignore() {
+                if !wanted.includes(path, [&start, workspace.cwd()]) {
+                    continue;
+                }
+                if is_hidden {
+                    nothing = "Nothing found in the files that the rules let this tool see.";
                     continue;
                 }
                 let name = path.strip_prefix(workspace.cwd()).unwrap_or(path).display();
@@ -60,8 +61,9 @@ impl Frame<'_> {
                     let _ = writeln!(found, "{name}");
                 } else if !file.path_is_symlink() && file.file_type().is_some_and(|kind| kind.is_file()) {
                     let sink = Lossy(|number, line: &str| {
-                        let shown = line[..line.floor_char_boundary(MAX_SHOWN_LINE_BYTES)].trim_end();
-                        let _ = writeln!(found, "{name}:{number}:{shown}");
+                        let (shown, rest) = line.split_at(line.floor_char_boundary(MAX_SHOWN_LINE_BYTES));
+                        let mark = if rest.trim().is_empty() { "" } else { " [line cut]" };
+                        let _ = writeln!(found, "{name}:{number}:{}{mark}", shown.trim_end());
                         Ok(found.len() <= PAGE_BYTES)
                     });
                     if let Err(error) = searcher.search_path(&matcher, path, sink) {
@@ -73,9 +75,29 @@ impl Frame<'_> {
                     return Ok(found + "\n[cut at the limit of 64 KiB; narrow the path, glob or pattern]");
                 }
             }
-            Ok(if found.is_empty() { "Nothing found.".into() } else { found })
+            Ok(if found.is_empty() { nothing.into() } else { found })
         })
         .await
+    }
+}
+
+/// The `glob` argument: a gitignore pattern for the files to keep or, after `!`, to leave out.
+struct Wanted {
+    pattern: Gitignore,
+    negated: bool,
+}
+
+impl Wanted {
+    fn new(glob: &str) -> Result<Self, ignore::Error> {
+        let line = glob.trim_start_matches('!').trim_start_matches("./");
+        let pattern = GitignoreBuilder::new("").add_line(None, line)?.build()?;
+        Ok(Self { pattern, negated: line.is_empty() || glob.starts_with('!') })
+    }
+
+    /// Models write a glob from the searched folder or from the working one.
+    fn includes(&self, file: &Path, bases: [&Path; 2]) -> bool {
+        let mut seen = bases.into_iter().filter_map(|base| file.strip_prefix(base).ok());
+        seen.any(|seen| self.pattern.matched_path_or_any_parents(seen, false).is_ignore()) != self.negated
     }
 }
 
