@@ -129,7 +129,7 @@ route("git: a SwiftPM dependency", (project) => {
   const toolchain = [join(ROOT, "sdk/swift/toolchain.sh"), SWIFT_HOME];
   // SwiftPM names a package after the end of its URL.
   project.setUp(["git", "clone", "--bare", GIT_URL, "mini-me.git"]);
-  const revision = project.setUp(["git", "-C", "mini-me.git", "rev-parse", "HEAD"]).trim();
+  project.setUp(["git", "-C", "mini-me.git", "update-ref", "refs/heads/main", "HEAD"]);
   project.write(
     "Package.swift",
     `// swift-tools-version: 6.0
@@ -137,7 +137,7 @@ route("git: a SwiftPM dependency", (project) => {
     let package = Package(
         name: "App",
         platforms: [.macOS(.v13)],
-        dependencies: [.package(url: "${pathToFileURL(project.path("mini-me.git"))}", revision: "${revision}")],
+        dependencies: [.package(url: "${pathToFileURL(project.path("mini-me.git"))}", branch: "main")],
         targets: [.executableTarget(name: "App", dependencies: [.product(name: "MiniMe", package: "mini-me")])])`,
   );
   project.copy("sdk/swift/Examples/Run/main.swift", "Sources/App/main.swift");
