@@ -13,6 +13,7 @@ let package = Package(
     targets: [
         .target(name: "MiniMe", path: "sdk/swift/Sources/MiniMe"),
         .executableTarget(name: "ConformanceDriver", dependencies: ["MiniMe"], path: "sdk/swift/Tests/Driver"),
+        .executableTarget(name: "Bench", dependencies: ["MiniMe"], path: "sdk/swift/Bench"),
         .testTarget(name: "MiniMeTests", dependencies: ["MiniMe"], path: "sdk/swift/Tests/MiniMeTests"),
     ] + examples
 )

@@ -1,6 +1,6 @@
-.PHONY: bench bench-scale
+.PHONY: bench bench-scale bench-embedded
 
-bench bench-scale: export MM_BIN := $(RELEASE_DIR)/mm
+bench bench-scale bench-clients bench-embedded: export MM_BIN := $(RELEASE_DIR)/mm
 
 # make bench CHART=docs/performance.svg also draws the chart.
 bench: release goose node_modules/.package-lock.json
@@ -9,3 +9,10 @@ bench: release goose node_modules/.package-lock.json
 # Each streaming session has a socket at either end.
 bench-scale: release node_modules/.package-lock.json
 	@ulimit -n "$$(ulimit -Hn)"; node bench/scale.js
+
+# It shares the Ollama and the weights of test-live-ollama.
+bench-embedded: release node_modules/.package-lock.json
+	@tests/live/ollama-setup.sh "$(CACHE)/ollama"
+	@BENCH_OLLAMA="$(CACHE)/ollama" node bench/embedded.js
+
+include bench/clients.mk

@@ -6,7 +6,7 @@ const ROOT = path self ..
 const LONGEST_LINE = 120
 
 def file-faults [file: path]: nothing -> list<string> {
-    let is_module = ($file | path dirname | path basename) not-in [examples test]
+    let is_module = ($file | path dirname | path basename) not-in [bench examples test]
     nu-check --debug --as-module=$is_module $file
     open --raw $file | lines | enumerate | where ($it.item | str length --chars) > $LONGEST_LINE | each {|line|
         $"($file):($line.index + 1) is longer than ($LONGEST_LINE) characters"
