@@ -43,7 +43,7 @@ export module run {
 # the update as it came. Input and errors are those of `minime run`.
 @category minime
 @example "Print the answer as it is written" {
-    minime stream "Explain recursion" --config agent.yaml | where type == text | each { print --no-newline $in.text } | ignore
+    minime stream "Explain it" --config agent.yaml | where type == text | each { print --no-newline $in.text } | ignore
 }
 @example "Stop at the first tool call" 'minime stream "Tidy up" --agent $agent | where type == tool_call | first'
 export def stream [
