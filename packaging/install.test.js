@@ -4,20 +4,36 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { PLATFORM_PACKAGE } from "../sdk/nodejs/lib/packaged.js";
 import { ProjectFolder } from "./project-folder.js";
 import { DIST, ROOT, VERSION } from "./project.js";
 
-const { CARGO_TARGET_DIR, CC, NU, PYTHON, SWIFT_HOME } = process.env;
+const { CARGO_TARGET_DIR, CC = "cc", NU, PYTHON, SWIFT_HOME } = process.env;
 const GIT_URL = pathToFileURL(ROOT).href;
 const CLIENT_TARBALL = join(DIST, `mini-me-${VERSION}.tgz`);
 const PLATFORM_TARBALL = join(DIST, `${PLATFORM_PACKAGE}-${VERSION}.tgz`);
 
-const route = (name, body) => test(name, (t) => body(new ProjectFolder(t)));
+function route(name, body) {
+  test(name, async (t) => {
+    // A route blocks for up to minutes, so the last one's result is printed first.
+    await sleep(50);
+    body(new ProjectFolder(t));
+  });
+}
 
-/** A clone reuses the compiled dependencies, and leaves builds that `this-checkout` must not take for ours. */
-const lendTargetFolder = () => rmSync(join(CARGO_TARGET_DIR, "checkout"), { force: true });
+/**
+ * Lets a clone reuse the compiled dependencies. Cargo goes by file times, so the clone must find no build of our
+ * crates, and the Makefile's `this-checkout` must not take the clone's for this checkout's.
+ */
+function lendTargetFolder() {
+  rmSync(join(CARGO_TARGET_DIR, "checkout"), { force: true });
+  const fingerprints = join(CARGO_TARGET_DIR, "release/.fingerprint");
+  for (const name of readdirSync(fingerprints)) {
+    if (name.startsWith("mm-")) rmSync(join(fingerprints, name), { recursive: true });
+  }
+}
 
 function assertCommand(project, name) {
   const mm = project.path(name);

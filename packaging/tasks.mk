@@ -24,5 +24,5 @@ dist: test-version maturin release
 # Some of them: make test-install ONLY=dist
 test-install: dist driver-nushell toolchain-swift
 	@sdk/go/toolchain.sh $(GO_HOME) || $(call skip,Go 1.26 is needed or micromamba to install it)
-	PATH="$(GO_HOME)/bin:$$PATH" PYTHON="$(PYTHON)" NU="$(NU)" SWIFT_HOME="$(SWIFT_HOME)" CC="$(CC)" \
+	PATH="$(GO_HOME)/bin:$$PATH" PYTHON="$(PYTHON)" NU="$(NU)" SWIFT_HOME="$(SWIFT_HOME)" \
 		node --test-reporter=spec $(if $(ONLY),--test-name-pattern="$(ONLY)") packaging/install.test.js
