@@ -22,15 +22,15 @@ for (const count of [1000, 10_000]) {
   });
 }
 
-/** What the model's server takes for a conversation of this many turns, with no agent in between. */
+/** What it takes to write and send a conversation of this many turns, with no agent in between. */
 async function bareRequest(turns) {
   const turn = [
     { role: "user", content: "bench:one" },
     { role: "assistant", content: "word " },
   ];
-  const body = JSON.stringify({ messages: Array(turns).fill(turn).flat() });
+  const body = () => JSON.stringify({ messages: Array(turns).fill(turn).flat() });
   const send = async () =>
-    once((await once(request(origin, { method: "POST" }).end(body), "response"))[0].resume(), "end");
+    once((await once(request(origin, { method: "POST" }).end(body()), "response"))[0].resume(), "end");
   return median(await times(200, () => timed(send)));
 }
 

@@ -1,4 +1,4 @@
-.PHONY: bench bench-scale bench-embedded
+.PHONY: startup-order bench bench-scale bench-embedded
 
 bench bench-scale bench-clients bench-embedded: export MM_BIN := $(RELEASE_DIR)/mm
 
@@ -14,5 +14,10 @@ bench-scale: release node_modules/.package-lock.json
 bench-embedded: release node_modules/.package-lock.json
 	@tests/live/ollama-setup.sh "$(CACHE)/ollama"
 	@BENCH_OLLAMA="$(CACHE)/ollama" node bench/embedded.js
+
+# Needs valgrind. Run it when the benchmark shows that memory after one turn has crept up.
+startup-order: this-checkout node_modules/.package-lock.json
+	cargo rustc --locked --release -p mm --bin mm -- -C strip=none
+	list=$$(MM_BIN=$(RELEASE_DIR)/mm node bench/startup-order.js) && echo "$$list" > crates/mm/startup-order.txt
 
 include bench/clients.mk
