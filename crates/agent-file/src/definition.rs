@@ -115,6 +115,12 @@ impl Definition {
         env.keys().filter(is_secret).cloned().collect()
     }
 
+    /// `sqlite` or a URL; `None` if it saves nothing.
+    pub fn store_address(&self) -> Option<&str> {
+        Some(self.store.as_ref().map_or("sqlite", |store| store.as_str()))
+            .filter(|&address| address != "none")
+    }
+
     /// This agent and all that it can call, at any depth.
     pub fn family(&self) -> Vec<&Self> {
         std::iter::once(self).chain(self.agents.values().flat_map(|agent| agent.family())).collect()

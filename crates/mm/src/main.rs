@@ -84,6 +84,10 @@ async fn run(
             .map_or(Exit::Failed, |()| Exit::Done));
     }
     if args.acp {
+        if let (Some(_), Ok(definition)) = (&args.config, &definition) {
+            runtime.warm_up(definition);
+        }
+        process::raise_descriptor_limit();
         let server = Server::new(runtime.clone(), definition, cwd).with_tracing(telemetry::continue_trace);
         if let Some(address) = &args.listen {
             let server = Arc::new(server.with_max_sessions(args.max_sessions as usize));

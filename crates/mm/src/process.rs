@@ -20,13 +20,18 @@ pub fn erase_variables(names: &[String]) {
     let _ = names;
 }
 
-/// Closes this process's memory to the tools that it starts, and takes all the descriptors that it may have.
-pub fn prepare_to_serve() {
+/// Closes this process's memory to the tools that it starts.
+pub fn hide_memory() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes plain integers.
+    let _ = unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
+}
+
+/// Each streaming session has a socket, and the usual soft limit is 1,024.
+pub fn raise_descriptor_limit() {
     #[cfg(unix)]
     // SAFETY: the calls take plain integers and a struct that lives across them.
     unsafe {
-        #[cfg(target_os = "linux")]
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
         let mut limit = std::mem::zeroed::<libc::rlimit>();
         if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
             limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(1 << 16));

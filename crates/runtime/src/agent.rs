@@ -114,12 +114,7 @@ impl Agent {
 
     /// Whether it saves sessions.
     pub fn saves(&self) -> bool {
-        self.store_address().is_some()
-    }
-
-    pub(crate) fn store_address(&self) -> Option<&str> {
-        Some(self.definition.store.as_ref().map_or("sqlite", |store| store.as_str()))
-            .filter(|&at| at != "none")
+        self.definition.store_address().is_some()
     }
 
     /// What its saved sessions are filed under. A local file is known by its path, since many share a name.
@@ -127,7 +122,7 @@ impl Agent {
     pub fn identity(&self) -> String {
         let Definition { file, name, system, tools, .. } = &self.definition;
         match (file, name) {
-            (Some(file), _) if name.is_none() || self.store_address() == Some("sqlite") => {
+            (Some(file), _) if name.is_none() || self.definition.store_address() == Some("sqlite") => {
                 format!("file:{}", file.display())
             }
             (_, Some(name)) => format!("name:{name}"),

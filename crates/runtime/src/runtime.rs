@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use mm_agent_file::Env;
+use mm_agent_file::{Definition, Env};
 use mm_model::{Http, Recorder};
 use tokio_util::task::TaskTracker;
 
 use crate::models::Models;
 use crate::store::{self, Store};
-use crate::{Agent, lock, mcp};
+use crate::{lock, mcp};
 
 /// Hears of a model's download and preparation: a label, the bytes done, the bytes in all.
 pub type Progress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
@@ -84,8 +84,13 @@ impl Runtime {
         lock(&self.stores).clear();
     }
 
-    pub(crate) fn store(&self, agent: &Agent) -> Option<Arc<dyn Store>> {
-        let address = agent.store_address()?;
+    /// Starts to open an agent's store, so that its first session need not wait for that.
+    pub fn warm_up(&self, definition: &Definition) {
+        self.store(definition).inspect(|store| store.warm_up());
+    }
+
+    pub(crate) fn store(&self, definition: &Definition) -> Option<Arc<dyn Store>> {
+        let address = definition.store_address()?;
         let mut stores = lock(&self.stores);
         Some(stores.entry(address.into()).or_insert_with(|| store::open(address, &self.store_dir)).clone())
     }

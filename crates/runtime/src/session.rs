@@ -111,7 +111,7 @@ impl Runtime {
     ) -> Result<Arc<Session>, Error> {
         let id = uuid::Uuid::new_v4().to_string();
         let workspace = Workspace::new(&options.cwd, &options.more_dirs, self)?;
-        let lease = match self.store(&agent).zip(options.owner.as_deref()) {
+        let lease = match self.store(&agent.definition).zip(options.owner.as_deref()) {
             Some((store, owner)) => Some(Lease::create(store, owner, &id, workspace.cwd()).await?),
             None => None,
         };
@@ -128,7 +128,7 @@ impl Runtime {
     ) -> Result<Arc<Session>, Error> {
         let workspace = Workspace::new(&options.cwd, &options.more_dirs, self)?;
         let (store, owner) =
-            self.store(&agent).zip(options.owner.as_deref()).ok_or(Error::NotFound(id.into()))?;
+            self.store(&agent.definition).zip(options.owner.as_deref()).ok_or(Error::NotFound(id.into()))?;
         let (lease, entries) = Lease::claim(store, owner, id).await?;
         if let Some(host) = audience {
             crate::replay::replay(&entries, &agent, host).await;
@@ -144,7 +144,7 @@ impl Runtime {
         cwd: Option<&Path>,
         cursor: Option<&str>,
     ) -> Result<Page, Error> {
-        match self.store(agent) {
+        match self.store(&agent.definition) {
             Some(store) => Page::read(&*store, owner, cwd, cursor).await,
             None => Ok(Page::default()),
         }
@@ -152,7 +152,7 @@ impl Runtime {
 
     /// Deletes a saved session that is not open.
     pub async fn delete_session(&self, agent: &Agent, owner: &str, id: &str) -> Result<(), Error> {
-        Lease::delete(self.store(agent).ok_or(Error::NotFound(id.into()))?, owner, id).await
+        Lease::delete(self.store(&agent.definition).ok_or(Error::NotFound(id.into()))?, owner, id).await
     }
 
     fn session(

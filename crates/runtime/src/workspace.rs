@@ -84,7 +84,9 @@ impl Workspace {
         let real = real_path(&joined).map_err(|error| format!("{path}: {error}"))?;
         let root =
             self.roots.iter().find(|root| real.starts_with(root) && !real.starts_with(&self.store_dir));
-        let root = root.ok_or_else(|| format!("Refused: {path} is outside the session's folders"))?;
+        let root = root.ok_or_else(|| {
+            format!("Refused: {path} is outside the session's folders; \".\" is the working folder")
+        })?;
         let named = joined
             .parent()
             .zip(joined.file_name())

@@ -48,7 +48,7 @@ pub async fn listen(
 ) -> Result<(), Error> {
     let gate = Gate::new(tokens, &args.origin).map_err(Error::Request)?;
     runtime.check_serving(&*server.plain_agent()?, gate.is_shared())?;
-    crate::process::prepare_to_serve();
+    crate::process::hide_memory();
     let address = address.parse().map_or(address.into(), |port: u16| format!("127.0.0.1:{port}"));
     let failed = |error| Error::Request(format!("cannot listen on {address}: {error}"));
     let listener = TcpListener::bind(&address).await.map_err(failed)?;

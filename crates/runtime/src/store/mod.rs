@@ -52,6 +52,8 @@ type Cursor = (i64, String);
 
 #[async_trait]
 pub(crate) trait Store: Send + Sync {
+    /// Gets ready in the background, if that is cheap and leaves no trace.
+    fn warm_up(&self) {}
     async fn create(&self, key: Key, owner: String, cwd: String) -> Result<(), Error>;
     /// Fails with `NotFound` for another owner's session, and with `Busy` while a live process holds it.
     async fn claim(&self, key: Key, owner: String) -> Result<(), Error>;

@@ -13,6 +13,9 @@ use tokio::sync::Mutex;
 use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
 use crate::Error;
 
+const FILE: &str = "sessions.db";
+/// Appends touch only the ends of the tables, and the system caches the file anyway.
+const CACHE_PAGES: i32 = 64;
 const BUSY_LIMIT: Duration = Duration::from_secs(30);
 const TABLES: &str = "
     CREATE TABLE sessions (
@@ -60,13 +63,14 @@ impl Sqlite {
 
 impl Open {
     fn new(dir: &Path) -> Result<Self, Failure> {
-        let path = dir.join("sessions.db");
+        let path = dir.join(FILE);
         create_private(dir, &path)?;
         let mut db = Connection::open(path)?;
         db.busy_timeout(BUSY_LIMIT)?;
         // The last one out would otherwise sync and delete the log, and the next one in would make it again.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         db.pragma_update(None, "synchronous", "NORMAL")?;
+        db.pragma_update(None, "cache_size", CACHE_PAGES)?;
         if format_version(&db)? == 0 {
             use_wal(&db)?;
             let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -173,6 +177,13 @@ impl Drop for Holder {
 
 #[async_trait]
 impl Store for Sqlite {
+    /// A failure here comes up again, and is reported, at first use.
+    fn warm_up(&self) {
+        if let (true, Ok(mut slot)) = (self.dir.join(FILE).exists(), self.open.clone().try_lock_owned()) {
+            let dir = self.dir.clone();
+            tokio::task::spawn_blocking(move || *slot = slot.take().or_else(|| Open::new(&dir).ok()));
+        }
+    }
     async fn create(&self, key: Key, owner: String, cwd: String) -> Result<(), Error> {
         self.with(move |Open { db, holder }| {
             let insert =

@@ -13,7 +13,7 @@ impl Tool {
         let text = |description| json!({"type": "string", "description": description});
         let count = |description| json!({"type": "integer", "minimum": 1, "description": description});
         let path = text("The file's path");
-        let folder = text("The folder; by default the working folder");
+        let folder = text("A relative path; \".\" is the working folder");
         let glob = text("Only files that match, such as *.rs");
         let (description, properties, required): (_, _, &[_]) = match tool {
             BuiltIn::ReadFile => (
