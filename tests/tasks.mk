@@ -11,7 +11,7 @@ lint-js: node_modules/.package-lock.json
 	npx prettier --log-level warn --check "**/*.{js,ts}"
 
 test-runtime: mm lint-js
-	node --test tests/*.test.js
+	node --test --test-concurrency=2 tests/*.test.js
 
 include tests/servers.mk tests/docs-code/tasks.mk
 

@@ -63,7 +63,7 @@ install() {
   echo "deb [signed-by=$keyring target=Packages] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" \
     >"$work/sources.list"
   apt update --error-on=any
-  apt install --yes --download-only --no-install-recommends swiftlang libc6-dev libstdc++-14-dev bubblewrap dash
+  apt install --yes --download-only --no-install-recommends swiftlang libc6-dev libstdc++-14-dev bubblewrap dash git
   for package in "$work"/archives/*.deb; do unpack "$package"; done
   mv "$work/root" "$root"
   rm -rf "$work"
