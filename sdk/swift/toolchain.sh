@@ -60,8 +60,9 @@ install() {
   rm -rf "$work"
   mkdir -p "$work/lists/partial" "$work/archives/partial" "$work/root"
   echo "Fetching Swift into $root"
-  echo "deb [signed-by=$keyring target=Packages] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" \
-    >"$work/sources.list"
+  mirror=${DEBIAN_MIRROR:-$(apt-get update --print-uris | sed -n "s|^'\(.*/debian\)/dists/.*|\1|p" | head -n 1)}
+  [ -n "$mirror" ] || fail "apt has no Debian mirror here; name one in DEBIAN_MIRROR."
+  echo "deb [signed-by=$keyring target=Packages] $mirror trixie main" >"$work/sources.list"
   apt update --error-on=any
   apt install --yes --download-only --no-install-recommends swiftlang libc6-dev libstdc++-14-dev bubblewrap dash git
   for package in "$work"/archives/*.deb; do unpack "$package"; done
