@@ -1,8 +1,9 @@
 // Prints the functions that an unstripped `mm` runs for one plain turn, as patterns for crates/mm/build.rs.
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { Running, setUp } from "./subject.js";
 
-const LONGEST = 100;
+const LONGEST = 160;
 
 const { mm, stop } = await setUp();
 const profile = `${mm.dir}/callgrind.out`;
@@ -20,10 +21,15 @@ await Running.with(mm, turn);
 await Running.with({ ...mm, command: [...valgrind, ...mm.command] }, turn);
 stop();
 
-const own = readFileSync(profile, "utf8")
-  .split(/^(?=ob=)/m)
-  .filter((part) => part.startsWith(`ob=${process.env.MM_BIN}\n`));
-const names = [...own.join("").matchAll(/^fn=([A-Za-z_][\w.$]*)/gm)].map(([, name]) => name);
+const own = new Set(
+  execFileSync("nm", ["--defined-only", "-j", process.env.MM_BIN], {
+    encoding: "utf8",
+    maxBuffer: Infinity,
+  }).split("\n"),
+);
+const names = [...readFileSync(profile, "utf8").matchAll(/^fn=([^'\n]+)/gm)]
+  .map(([, name]) => name)
+  .filter((name) => own.has(name));
 // A name's hash changes with every build.
 const pattern = (name) =>
   name.replace(/17h[0-9a-f]{16}E.*/, "17h*").replace(new RegExp(`^(.{${LONGEST}}).+`), "$1*");

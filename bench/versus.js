@@ -1,5 +1,5 @@
 // mm and goose on the same work, in turns. Prints medians and ratios; with a path, also draws them there.
-import { writeFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { chart } from "./chart.js";
 import { median, Running, setUp, timed, times } from "./subject.js";
 
@@ -61,6 +61,9 @@ const WORK = [
 ];
 
 const { mm, goose, stop } = await setUp();
+// An installed copy, as goose is. The system caches a file that the linker wrote in smaller pieces, which map slower.
+mm.command[0] = `${mm.dir}/mm`;
+copyFileSync(process.env.MM_BIN, mm.command[0]);
 // Once each beforehand, so that both find their files in memory and their stores made.
 for (const subject of [mm, goose]) await firstText(subject);
 
