@@ -37,11 +37,6 @@ pub fn open(
     }
 }
 
-/// The variables that hold providers' keys, which child processes must not inherit.
-pub fn key_variables() -> impl Iterator<Item = &'static str> {
-    remote::provider::PROVIDERS.iter().map(|provider| provider.key_variable)
-}
-
 /// Anything that answers a conversation.
 pub trait Model: Send + Sync {
     /// Streams one reply. The last item is [`Delta::End`] or an error. Dropping the stream cancels it.

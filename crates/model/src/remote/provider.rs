@@ -32,7 +32,7 @@ const fn hosted(prefix: &'static str, url: &'static str, variables: [&'static st
     Provider { prefix, url, url_variable, key_variable, api: Api::Chat, quirks: Quirks::USUAL, local: None }
 }
 
-pub static PROVIDERS: [Provider; 11] = [
+static PROVIDERS: [Provider; 11] = [
     Provider {
         quirks: Quirks { max_tokens_key: "max_completion_tokens", call_ids: CallIds::Plain, ..Quirks::USUAL },
         ..hosted("openai", "https://api.openai.com/v1", ["OPENAI_BASE_URL", "OPENAI_API_KEY"])
