@@ -16,7 +16,7 @@ import { dirname, join, resolve } from "node:path";
 import { EXECUTABLE, PLATFORM_PACKAGE } from "../sdk/nodejs/lib/packaged.js";
 import { ARCHIVE, DIST, megabytes, ROOT, VERSION } from "./project.js";
 
-const SIZE_LIMIT = Number(process.env.MAX_MB || 40) * 1e6;
+const SIZE_LIMIT = 40e6;
 const PLATFORMS = ["darwin-arm64", "darwin-x64", "linux-arm64", "linux-x64", "win32-x64"];
 const LIBRARIES = {
   darwin: ["libminime.a", "libminime.dylib"],
