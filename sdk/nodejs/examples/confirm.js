@@ -7,5 +7,5 @@ const agent = await Agent.start(new URL("agent.yaml", import.meta.url), {
     return call.name === "list_files" || { reason: "Only file names may be seen." };
   },
 });
-console.log((await agent.run("Which files are in this folder?")).text);
+console.log((await agent.run("List the files under the path .")).text);
 await agent.close();

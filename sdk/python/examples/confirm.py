@@ -11,4 +11,4 @@ def only_list_files(call: ToolCall) -> Decision:
 
 
 with Agent(Path(__file__).with_name("agent.yaml"), on_permission=only_list_files) as agent:
-    print(agent.run("Which files are in this folder?").text)
+    print(agent.run("List the files under the path .").text)

@@ -13,7 +13,7 @@ async fn main() -> minime::Result<()> {
             }
         })
         .await?;
-    println!("{}", agent.run("Which files are in this folder?").await?.text);
+    println!("{}", agent.run("List the files under the path .").await?.text);
     agent.close().await;
     Ok(())
 }

@@ -25,7 +25,7 @@ func main() {
 	}
 	defer agent.Close()
 
-	reply, err := agent.Run(ctx, "Which files are in this folder?")
+	reply, err := agent.Run(ctx, "List the files under the path .")
 	if err != nil {
 		log.Fatal(err)
 	}
