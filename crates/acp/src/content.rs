@@ -1,7 +1,7 @@
 //! ACP's content blocks, to and from the model's parts.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mm_model::{Blob, Part};
+use mm_model::{Blob, IMAGE_TYPES, Part};
 use mm_runtime::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ fn part(block: Block) -> Result<Part, Error> {
             let name = uri.rsplit('/').next().unwrap_or_default().to_owned();
             let blob = Blob { name, mime_type: mime_type.unwrap_or("application/octet-stream".into()), data };
             match blob.mime_type.as_str() {
-                "image/png" | "image/jpeg" | "image/gif" | "image/webp" => Part::Image(blob),
+                kind if IMAGE_TYPES.contains(&kind) => Part::Image(blob),
                 "application/pdf" => Part::File(blob),
                 // Any model can read text, whatever the client took the file for.
                 _ => match String::from_utf8(BASE64_STANDARD.decode(&blob.data).map_err(|_| unreadable())?) {

@@ -19,7 +19,7 @@ use serde_json::{Map, Value};
 
 pub use error::{Error, ErrorKind};
 pub use http::{Http, tls_config, tls_config_trusting};
-pub use message::{Blob, Message, Part, Reply, ToolCall, ToolResult};
+pub use message::{Blob, IMAGE_TYPES, Message, Part, Reply, ToolCall, ToolResult};
 pub use script::Recorder;
 
 /// The model that `settings` name: a script, whose path is relative to `dir`, or one on a server.

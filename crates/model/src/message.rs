@@ -40,6 +40,9 @@ impl Part {
     }
 }
 
+/// The kinds of image that providers take.
+pub const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
 /// Binary content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blob {

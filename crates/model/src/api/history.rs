@@ -8,9 +8,7 @@ use serde_json::Value;
 use super::Target;
 use super::quirks::CallIds;
 use crate::text::fingerprint;
-use crate::{Blob, Message, Part, Reply, Request, ToolCall};
-
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+use crate::{Blob, IMAGE_TYPES, Message, Part, Reply, Request, ToolCall};
 
 pub enum Turn<'a> {
     User(Vec<Content<'a>>),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use mm_model::{Blob, Part};
+use mm_model::{Blob, IMAGE_TYPES, Part};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -11,7 +11,6 @@ use super::{Remote, Server};
 use crate::tools::{Action, Outcome, Tool, object_schema};
 
 const MAX_NAME: usize = 64;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) fn tools(server: &Arc<Server>, mut listed: Vec<rmcp::model::Tool>) -> Vec<Arc<Tool>> {
     // A name that needs no change keeps it, whichever order the server lists them in.
