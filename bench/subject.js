@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { lineSplitter } from "../tests/support/frames.js";
+import { gooseEnv } from "../tests/support/goose.js";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -30,23 +31,11 @@ export async function setUp() {
   const file = join(dir, "agent.yaml");
   writeFileSync(file, `model: {name: x, base_url: "${origin}/v1"}\ntools: [shell]\n`);
   const env = { PATH: process.env.PATH, HOME: dir };
-  const gooseEnv = {
-    GOOSE_PROVIDER: "openai",
-    GOOSE_MODEL: "x",
-    OPENAI_HOST: origin,
-    OPENAI_BASE_URL: `${origin}/v1`,
-    OPENAI_API_KEY: "x",
-    GOOSE_MODE: "auto",
-    GOOSE_CONTEXT_LIMIT: "1000000",
-    GOOSE_DISABLE_KEYRING: "1",
-    GOOSE_TELEMETRY_OFF: "1",
-    GOOSE_DISABLE_SESSION_NAMING: "true",
-  };
   return {
     file,
     origin,
     mm: { command: [process.env.MM_BIN, "-acp", "-config", file], env, dir },
-    goose: { command: [process.env.GOOSE_BIN, "acp"], env: { ...env, ...gooseEnv }, dir },
+    goose: { command: [process.env.GOOSE_BIN, "acp"], env: { ...env, ...gooseEnv(origin, "x") }, dir },
     stop: () => model.stdin.end(),
   };
 }

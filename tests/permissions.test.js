@@ -5,6 +5,7 @@ import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { test } from "node:test";
 import { calling, runCalls, sh, verdicts } from "./support/calls.js";
 import { choose, startMm } from "./support/peer.js";
+import { seeded } from "./support/random.js";
 
 const tools = ["read_file", "write_file", "edit_file", "list_files", "search", "shell"];
 
@@ -144,8 +145,7 @@ test("seeded scripts: one that passes as only `echo` never starts another progra
     "2>&1",
     "\\\n",
   ];
-  let seed = 7;
-  const random = (below) => (seed = (seed * 48271) % 2147483647) % below;
+  const random = seeded(7);
   const script = () =>
     "echo " + Array.from({ length: 2 + random(8) }, () => pieces[random(pieces.length)]).join("");
   const files = { "bin/canary": "#!/bin/sh\n: > canary-ran\n" };

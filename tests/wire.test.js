@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { calling, sh } from "./support/calls.js";
 import { startModelServer } from "./support/model-server.js";
 import { assertNoProcessLeft, choose, isUpdate, spawnMm, startMm, until } from "./support/peer.js";
+import { seeded } from "./support/random.js";
 
 const echo = [{ echo: "input", repeat: true }];
 const promptFrame = (id, sessionId, text) =>
@@ -63,8 +64,7 @@ test("seeded damage to a frame never crashes mm or stalls the next request", asy
   const frame = Buffer.from(
     String.raw`{"method":"session/cancel","params":{"sessionId":"a\ud83d\ude00\\é\ud83d"}}`,
   );
-  let seed = 1;
-  const random = (below) => (seed = (seed * 48271) % 2147483647) % below;
+  const random = seeded(1);
   for (let round = 0; round < 2000; round++) {
     const damaged = Buffer.from(frame.subarray(0, random(4) ? frame.length : random(frame.length) + 1));
     for (let n = random(4); n > 0; n--) damaged[random(damaged.length)] = random(256);

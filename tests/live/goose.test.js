@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { perform } from "../../conformance/harness/perform.js";
+import { gooseEnv } from "../support/goose.js";
 import { startModelServer } from "../support/model-server.js";
 
 const { MM_TEST_GOOSE: goose, MM_TEST_DRIVERS: drivers = "" } = process.env;
@@ -10,18 +11,7 @@ const clients = [...drivers.matchAll(/(\S+) (.+?) ;;/g)];
 assert.ok(goose && clients.length > 0, "run this with make test-live-goose");
 
 const scenario = (server) => ({
-  env: {
-    GOOSE_PROVIDER: "openai",
-    GOOSE_MODEL: "test-double",
-    OPENAI_HOST: server.origin,
-    OPENAI_BASE_URL: server.url,
-    OPENAI_API_KEY: "none",
-    GOOSE_MODE: "auto",
-    GOOSE_CONTEXT_LIMIT: "1000000",
-    GOOSE_DISABLE_KEYRING: "1",
-    GOOSE_TELEMETRY_OFF: "1",
-    GOOSE_DISABLE_SESSION_NAMING: "true",
-  },
+  env: gooseEnv(server.origin, "test-double"),
   steps: [
     { do: "start", command: [goose, "acp"], file: null },
     {

@@ -9,6 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { calling, sh } from "../support/calls.js";
 import { startModelServer } from "../support/model-server.js";
 import { assertNoProcessLeft, processesOf, ROOT, scratch, startMm } from "../support/peer.js";
+import { seeded } from "../support/random.js";
 import { reopen } from "../support/store-tests.js";
 
 const [ROUNDS, SEED] = [Number(process.env.ROUNDS), Number(process.env.SEED)];
@@ -54,8 +55,7 @@ class Lane {
   #modelFault;
 
   constructor(t, number, home, tally) {
-    let seed = SEED * LANES + number + 1;
-    this.random = (below) => (seed = (seed * 48271) % 2147483647) % below;
+    this.random = seeded(SEED * LANES + number + 1);
     Object.assign(this, { t, home, tally, filler: `${home}/filler-${number}` });
   }
 
