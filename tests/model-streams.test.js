@@ -65,6 +65,8 @@ const BAD_CALLS = {
   "arguments that are a list": [piece(0, "x", "note", '["a"]'), /not a JSON object/],
   "two different objects": [piece(0, "x", "note", A + B), /several objects/],
   "arguments against the schema": [piece(0, "x", "note", '{"text":1}'), /string/],
+  "an integer that would be rounded": [piece(0, "x", "note", '{"n":18446744073709551617}'), /64 bits/],
+  "the same, encoded twice": [piece(0, "x", "note", JSON.stringify('{"n":18446744073709551617}')), /64 bits/],
   "an unknown tool": [piece(0, "x", "erase", A), /erase/],
   "a name that no server would read back": [piece(0, "x", "note<|channel|>json", A), /note/],
   "no name": [piece(0, "x", _, A), /tool/],

@@ -44,3 +44,10 @@ test("the model hears which value to mend, inside a union and for a format too",
 test("a whole number is sent as an integer", async (t) => {
   assert.match((await answer(t, invoice, '{"total": 3.0}')).raw, /"output":\{"total":3\}/);
 });
+
+test("an answer in text is not rounded", async (t) => {
+  const server = await startModelServer(t, ['{"total": 18446744073709551617}', '{"total": 1}']);
+  const mm = await startMm(t, { agent: { model: server.model } });
+  assert.deepEqual((await mm.prompt("Go", { _meta: { mm: { output: invoice } } }))._meta.mm.output, { total: 1 });
+  assert.match(server.requests[1].body.messages.at(-1).content, /limit of 64 bits/);
+});

@@ -256,3 +256,16 @@ test("a bad agent file answers initialize, then mm exits 2", async (t) => {
   assert.equal((await mm.exited).status, 2);
   assert.match(mm.stderr, message);
 });
+
+test("a function's result keeps every digit", async (t) => {
+  const tools = [{ name: "count", description: "Counts.", function: "f", confirm: false }];
+  const mm = await startMm(t, {
+    script: [calling(["count"]), { echo: "input" }],
+    initialize: { _meta: { mm: { agent: { tools } } } },
+  });
+  mm.handle("_mm/function", (_, { id }) => {
+    mm.write(`{"jsonrpc":"2.0","id":${id},"result":{"value":[15511210043330985984000001,0.1e-6,9007199254740993]}}\n`);
+    return new Promise(() => {});
+  });
+  assert.equal((await mm.prompt("Go")).text, '["15511210043330985984000001",1e-7,9007199254740993]');
+});

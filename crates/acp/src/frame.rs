@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use mm_model::json::{mend_surrogates, quote_huge_integers};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
@@ -41,7 +42,7 @@ pub(crate) fn parse(line: &[u8]) -> Option<Frame> {
     } else {
         let text = String::from_utf8_lossy(line);
         let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty())?;
-        fields.read(&without_lone_surrogates(text)).err().map(Fault::unreadable)
+        fields.read_exactly(&mend_surrogates(text)).err().map(Fault::unreadable)
     };
     let Fields { id, method, params, is_response, result, error } = fields;
     let id = id.filter(|id| id.is_string() || id.is_i64() || id.is_null());
@@ -72,6 +73,15 @@ struct Fields {
 }
 
 impl Fields {
+    /// What a function returns is for the model to read, so its digits matter more than its types.
+    fn read_exactly(&mut self, text: &str) -> serde_json::Result<()> {
+        let read = self.read(text);
+        match self.is_response.then(|| quote_huge_integers(text)) {
+            Some(Cow::Owned(quoted)) => self.read(&quoted),
+            _ => read,
+        }
+    }
+
     fn read(&mut self, text: &str) -> serde_json::Result<()> {
         let mut json = serde_json::Deserializer::from_str(text);
         json.deserialize_map(self)?;
@@ -112,25 +122,4 @@ impl<'de> Visitor<'de> for &mut Fields {
         }
         Ok(())
     }
-}
-
-/// JavaScript writes half an emoji as `\ud83d`, which is JSON but not Unicode. Such escapes become U+FFFD.
-fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
-    let unit_at = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut mended = Cow::Borrowed(text);
-    let mut from = 0;
-    while let Some(offset) =
-        text.as_bytes().get(from..).and_then(|rest| rest.iter().position(|&byte| byte == b'\\'))
-    {
-        let at = from + offset;
-        from = match (unit_at(at), unit_at(at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at + 12,
-            (Some(0xd800..=0xdfff), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
-                at + 6
-            }
-            _ => at + 2,
-        };
-    }
-    mended
 }

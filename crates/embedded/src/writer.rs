@@ -3,7 +3,6 @@
 use llguidance::Matcher;
 use mm_model::{Delta, Finish, ToolCall, ToolSpec};
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::chat::{CALL_END, CALL_START, Conversation, Dialect};
@@ -171,13 +170,5 @@ fn parse_calls(text: &str) -> serde_json::Result<Vec<ToolCall>> {
         Some(list) => serde_json::from_str(list)?,
         None => vec![serde_json::from_str(text)?],
     };
-    let call = |Written { name, arguments }| {
-        // The grammar allows some JSON that cannot be held, such as 1e999.
-        let (arguments, malformed) = match serde_json::from_str(arguments.get()) {
-            Ok(arguments) => (arguments, None),
-            Err(cause) => (json!({}), Some(cause.to_string())),
-        };
-        ToolCall { id: ToolCall::new_id(), name, arguments, malformed }
-    };
-    Ok(calls.into_iter().map(call).collect())
+    Ok(calls.into_iter().map(|call| ToolCall::written(call.name, call.arguments.get())).collect())
 }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use crate::text::{excerpt, mend_surrogates};
+use crate::json::{check_integers, mend_surrogates};
+use crate::text::excerpt;
 use crate::{Finish, ToolCall};
 
 /// A piece of a call. A field that the server left out is empty.
@@ -118,15 +119,19 @@ pub fn arguments_text(arguments: &Value) -> Cow<'_, str> {
 
 /// A call from the text of its arguments. `cut_off` says that the token limit fell within or just after it.
 pub fn judge(id: String, name: String, text: &str, cut_off: bool) -> ToolCall {
-    let verdict = match read_arguments(mend_surrogates(text).as_deref().unwrap_or(text)) {
+    let verdict = match read_arguments(&mend_surrogates(text)) {
         _ if name.is_empty() => Err("the call names no tool".to_owned()),
-        Ok(Some(arguments)) => Ok(arguments),
+        Ok(Some(arguments)) => check_arguments(text).map(|()| arguments),
         _ if cut_off => Err("the arguments were cut off at the reply's token limit".to_owned()),
         Ok(None) => Ok(Map::new()),
         Err(cause) => Err(format!("the arguments are not a JSON object ({cause}): {}", excerpt(text, 200))),
     };
     let malformed = verdict.as_ref().err().cloned();
     ToolCall { id, name, arguments: Value::Object(verdict.unwrap_or_default()), malformed }
+}
+
+fn check_arguments(text: &str) -> Result<(), String> {
+    check_integers(&serde_json::from_str::<String>(text).map_or(Cow::Borrowed(text), Cow::Owned))
 }
 
 /// Also takes an object that is encoded twice, sent twice, or sent beside an empty one.

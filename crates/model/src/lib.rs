@@ -4,6 +4,7 @@ mod api;
 mod calls;
 mod error;
 mod http;
+pub mod json;
 mod message;
 mod remote;
 mod script;

@@ -99,6 +99,11 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// A call with a new id, from its arguments as the model wrote them.
+    pub fn written(name: String, arguments: &str) -> Self {
+        crate::calls::judge(Self::new_id(), name, arguments, false)
+    }
+
     /// Nine alphanumerics: the one form that every provider accepts, Mistral included.
     pub fn new_id() -> String {
         std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()

@@ -22,22 +22,3 @@ pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
     (0..9).map(|place| char::from(DIGITS[(hash / 62u64.pow(place) % 62) as usize])).collect()
 }
-
-/// `json` with each escape of half a surrogate pair replaced by that of U+FFFD, if it has any.
-pub fn mend_surrogates(json: &str) -> Option<String> {
-    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut mended = None;
-    let mut at = 0;
-    while at < json.len() {
-        at += match unit(at) {
-            Some(0xd800..0xdc00) if matches!(unit(at + 6), Some(0xdc00..0xe000)) => 12,
-            Some(0xd800..0xe000) => {
-                mended.get_or_insert_with(|| json.to_owned()).replace_range(at..at + 6, "\\ufffd");
-                6
-            }
-            _ if json.as_bytes()[at] == b'\\' => 2,
-            _ => 1,
-        };
-    }
-    mended
-}

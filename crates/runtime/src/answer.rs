@@ -64,8 +64,7 @@ impl TypedAnswer {
     }
 
     fn judge_text(&self, history: &mut History) -> Result<Value, String> {
-        let given = json_in(history.last_text()).ok_or_else(|| "the reply is text, not JSON".to_owned());
-        given.and_then(|value| self.judge(value)).inspect_err(|fault| {
+        json_in(history.last_text()).and_then(|value| self.judge(value)).inspect_err(|fault| {
             history.push(Entry::Note(format!("Give your answer by calling {ANSWER_TOOL}; {fault}.")));
         })
     }
@@ -122,8 +121,10 @@ fn wrap(mut schema: Value) -> Value {
 }
 
 /// The JSON that a reply consists of, with or without a Markdown fence.
-fn json_in(text: &str) -> Option<Value> {
+fn json_in(text: &str) -> Result<Value, String> {
     let text = text.trim();
     let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    serde_json::from_str(fenced.map_or(text, |inner| inner.trim_start_matches("json"))).ok()
+    let json = fenced.map_or(text, |inner| inner.trim_start_matches("json"));
+    let value = serde_json::from_str(json).map_err(|_| "the reply is text, not JSON")?;
+    mm_model::json::check_integers(json).map(|()| value)
 }

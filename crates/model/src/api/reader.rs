@@ -1,5 +1,6 @@
 //! From the bytes of a response to deltas. It does no I/O, and any split of the bytes gives the same reply.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::mem::take;
 
@@ -8,7 +9,7 @@ use serde_json::Value;
 use super::sse::{Event, Parser};
 use super::{anthropic, chat, responses};
 use crate::calls::Calls;
-use crate::text::mend_surrogates;
+use crate::json::mend_surrogates;
 use crate::{Api, Delta, End, Finish, ToolCall, Usage};
 
 /// How much may arrive with no text or thought in it. This bounds what is held for one event or for calls.
@@ -173,7 +174,7 @@ fn decode(decoder: &mut dyn Decoder, event: &Event, reply: &mut Draft) -> Result
             Ok(())
         }
         data => match decoder.event(data, reply) {
-            Err(Fault::Unreadable(_)) if let Some(mended) = mend_surrogates(data) => {
+            Err(Fault::Unreadable(_)) if let Cow::Owned(mended) = mend_surrogates(data) => {
                 decoder.event(&mended, reply)
             }
             Err(Fault::Unreadable(_)) if data.contains("\"error\"") => Err(Fault::Reported(data.to_owned())),
