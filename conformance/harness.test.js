@@ -1,6 +1,8 @@
 // A suite that cannot fail proves nothing: these drivers are wrong, each in one way.
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
+import { ROOT } from "../tests/support/scratch.js";
 import { mismatch } from "./harness/match.js";
 import { perform } from "./harness/perform.js";
 
@@ -30,6 +32,19 @@ test("the harness", { concurrency: true }, async (t) => {
       t.test(`fails ${name}`, async () => assert.match(await faultsOf(script), expected)),
     ),
   ]);
+});
+
+test("a wrong frame fails over WebSocket too", async () => {
+  const driver = `
+    const [{ url, token }] = require(process.argv[1]);
+    const socket = new (require(${JSON.stringify(join(ROOT, "node_modules/ws"))}))(url, ["acp", "bearer." + token]);
+    socket.on("open", () => socket.send('{"jsonrpc": "2.0", "id": 1, "method": "session/new", "params": {}}'));
+    socket.on("message", () => socket.close());`;
+  const faults = await perform(scenario, {
+    driver: [process.execPath, "-e", driver],
+    transport: "websocket",
+  });
+  assert.match(faults.join("\n"), /client sent a wrong frame.*cwd/);
 });
 
 test("each pattern accepts and rejects", () => {

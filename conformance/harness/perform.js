@@ -7,6 +7,7 @@ import { assertNoProcessLeft } from "../../tests/support/processes.js";
 import { mmBin, ROOT, Scratch } from "../../tests/support/scratch.js";
 import { judgeOutput, judgeWire } from "./judge.js";
 import { compile, expand, remoteSteps } from "./plan.js";
+import { teeSocket } from "./tee-socket.js";
 
 const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
 
@@ -24,7 +25,7 @@ function installCommands(bin, logs) {
 }
 
 /** How `start` reaches the agent, and a way to end what the harness itself started for that. */
-async function targetOf(scenario, transport, folder, env) {
+async function targetOf(scenario, transport, folder, env, logs) {
   if (scenario.misbehave) {
     folder.write({ "misbehave.json": scenario.misbehave });
     const agent = join(ROOT, "conformance/misbehaving-agent.js");
@@ -32,7 +33,7 @@ async function targetOf(scenario, transport, folder, env) {
   }
   if (transport !== "websocket") return { target: { file: "agent.yaml" } };
   const { url, token, stop } = await listen(folder, { env });
-  return { target: { url, token }, stop };
+  return { target: { url: await teeSocket(url, logs, folder), token }, stop };
 }
 
 async function performIn(folder, source, { driver, transport = "stdio", patience }) {
@@ -47,7 +48,7 @@ async function performIn(folder, source, { driver, transport = "stdio", patience
     Object.entries({ ...folder.env, ...changes }).filter(([, set]) => set !== null),
   );
 
-  const { target, stop } = await targetOf(scenario, transport, folder, env);
+  const { target, stop } = await targetOf(scenario, transport, folder, env, logs);
   const { plan, checks } = compile(target.url ? remoteSteps(scenario.steps) : scenario.steps, target);
   const planFile = join(folder.home, "plan.json");
   writeFileSync(planFile, JSON.stringify(plan));
@@ -63,7 +64,7 @@ async function performIn(folder, source, { driver, transport = "stdio", patience
   }
   await stop?.().catch((error) => faults.push(error.message));
   await assertNoProcessLeft(folder).catch((error) => faults.push(error.message));
-  if (transport === "stdio") faults.push(...judgeWire(logs, scenario.wire));
+  faults.push(...judgeWire(logs, transport === "stdio" ? scenario.wire : {}));
   if (faults.length > 0 && ended.stderr) faults.push(`the driver's stderr: ${ended.stderr.slice(-2000)}`);
   return faults;
 }
