@@ -328,3 +328,18 @@ test("git's settings in the environment reach it whole", async (t) => {
   const env = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "a.b", GIT_CONFIG_VALUE_0: "c" };
   assert.deepEqual((await runCalls(t, [sh("git config a.b")], { agent, env })).outputs, ["c\n"]);
 });
+
+test("read_file says when the rest of a line is out of reach", async (t) => {
+  const files = { minified: `short\n${"x".repeat(70_000)}\nlast\n` };
+  const { outputs } = await runCalls(
+    t,
+    [1, 2, 3].map((offset) => read("minified", { offset })),
+    { agent, files },
+  );
+  assert.equal(outputs[0], "short\n\n[cut at the limit of 64 KiB; go on with offset 2]");
+  assert.match(
+    outputs[1],
+    /^x+\n\[the rest of line 2 is left out at the limit of 64 KiB; go on with offset 3\]$/,
+  );
+  assert.equal(outputs[2], "last\n");
+});

@@ -166,7 +166,10 @@ fn page(mut reader: impl BufRead, first: usize, count: Option<usize>) -> io::Res
     if lines.len() > 1 {
         lines.pop();
     }
-    Ok(format!("{}\n[cut at the limit of 64 KiB; go on with offset {}]", lines.concat(), first + lines.len()))
+    let (shown, next) = (lines.concat(), first + lines.len());
+    let cut =
+        if shown.ends_with('\n') { "cut".into() } else { format!("the rest of line {first} is left out") };
+    Ok(format!("{shown}\n[{cut} at the limit of 64 KiB; go on with offset {next}]"))
 }
 
 /// `text` with CRLF if the first line of `model` has it.
