@@ -121,3 +121,41 @@ test("a called agent has no default step limit of its own", async (t) => {
   });
   assert.equal(turn.outputs[0], "Over");
 });
+
+test("a called agent's time limit ends its open calls, inner ones first, before the caller goes on", async (t) => {
+  const middle = { model: "script/middle.yaml", yolo: true, agents: { helper }, limits: { seconds: 0.5 } };
+  const files = { ...helperScript(sh("sleep 600")), "middle.yaml": [calling(task("helper"))] };
+  const { updates, toolCalls } = await runCalls(t, [task("middle")], {
+    agent: { yolo: true, agents: { middle } },
+    files,
+  });
+  const ends = updates.filter((update) => update.status === "failed").map((update) => update.toolCallId);
+  assert.deepEqual(ends, toolCalls.map((call) => call.toolCallId).reverse());
+  assert.equal(updates.at(-1).content.text, "Done");
+});
+
+test("a called agent's session_end runs once for each call, at the session's close if the call was cut short", async (t) => {
+  const logging = (name) => ({ session_end: [{ run: `echo ${name} >> log` }] });
+  const mm = await startMm(t, {
+    agent: {
+      yolo: true,
+      hooks: logging("caller"),
+      agents: { helper: { ...helper, hooks: logging("helper") } },
+    },
+    script: [calling(task("helper", "Quick")), calling(task("helper", "Slow"))],
+    files: {
+      "helper.yaml": [
+        { when: "Quick", text: "Over" },
+        { when: "Slow", ...calling(sh("touch started; sleep 600")) },
+      ],
+    },
+  });
+  const sessionId = await mm.newSession();
+  const turn = mm.prompt("Go", { sessionId });
+  await until(() => existsSync(mm.folder.path("started")));
+  mm.notify("session/cancel", { sessionId });
+  await turn;
+  assert.equal(mm.folder.read("log"), "helper\n");
+  await mm.request("session/close", { sessionId });
+  assert.equal(mm.folder.read("log"), "helper\nhelper\ncaller\n");
+});

@@ -138,3 +138,34 @@ test("session_start's context waits for a prompt that is let through", async (t)
   const { sessionId } = await mm.prompt("a secret");
   assert.equal((await mm.prompt("plain", { sessionId })).text, "plain\nat start");
 });
+
+const halt = say({ continue: false, stopReason: "Enough" });
+for (const [event, ran] of [
+  ["session_start", []],
+  ["user_prompt_submit", []],
+  ["pre_tool_use", []],
+  ["post_tool_use", ["one"]],
+]) {
+  test(`continue: false from ${event} ends the turn before its next call or step`, async (t) => {
+    const turn = await runCalls(t, [sh("touch one"), sh("touch two")], {
+      agent: { tools: ["shell"], yolo: true, hooks: { [event]: [halt] } },
+    });
+    assert.deepEqual([turn.stopReason, turn._meta.mm.reason, turn.text], ["refusal", "Enough", ""]);
+    assert.deepEqual(
+      ["one", "two"].filter((name) => existsSync(turn.folder.path(name))),
+      ran,
+    );
+  });
+}
+
+test("continue: false from a stop hook outranks a block, and lasts one turn", async (t) => {
+  const mm = await startMm(t, {
+    agent: { hooks: { stop: [say({ continue: false, decision: "block" }), { run: "exit 2" }] } },
+    script: [{ text: "One" }, { text: "Two" }],
+  });
+  const sessionId = await mm.newSession();
+  for (const text of ["One", "Two"]) {
+    const turn = await mm.prompt("Go", { sessionId });
+    assert.deepEqual([turn.text, turn.stopReason], [text, "end_turn"]);
+  }
+});

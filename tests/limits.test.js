@@ -37,3 +37,11 @@ test("the time limit ends a silent model, and leaves out the wait for a person",
   const turn = await mm.prompt("Go");
   assert.deepEqual([turn.stopReason, turn.text], ["max_turn_requests", "Past the question"]);
 });
+
+test("a turn that fails says what it had spent", async (t) => {
+  const mm = await startMm(t, {
+    script: [{ calls: [{ name: "absent" }], usage: { input: 10, output: 3 } }, { error: { kind: "auth" } }],
+  });
+  const { data } = await mm.prompt("Go").catch((error) => error);
+  assert.deepEqual([data.mm.kind, data.mm.usage.totalTokens], ["model", 13]);
+});

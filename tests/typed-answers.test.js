@@ -48,6 +48,8 @@ test("a whole number is sent as an integer", async (t) => {
 test("an answer in text is not rounded", async (t) => {
   const server = await startModelServer(t, ['{"total": 18446744073709551617}', '{"total": 1}']);
   const mm = await startMm(t, { agent: { model: server.model } });
-  assert.deepEqual((await mm.prompt("Go", { _meta: { mm: { output: invoice } } }))._meta.mm.output, { total: 1 });
+  assert.deepEqual((await mm.prompt("Go", { _meta: { mm: { output: invoice } } }))._meta.mm.output, {
+    total: 1,
+  });
   assert.match(server.requests[1].body.messages.at(-1).content, /limit of 64 bits/);
 });

@@ -264,7 +264,9 @@ test("a function's result keeps every digit", async (t) => {
     initialize: { _meta: { mm: { agent: { tools } } } },
   });
   mm.handle("_mm/function", (_, { id }) => {
-    mm.write(`{"jsonrpc":"2.0","id":${id},"result":{"value":[15511210043330985984000001,0.1e-6,9007199254740993]}}\n`);
+    mm.write(
+      `{"jsonrpc":"2.0","id":${id},"result":{"value":[15511210043330985984000001,0.1e-6,9007199254740993]}}\n`,
+    );
     return new Promise(() => {});
   });
   assert.equal((await mm.prompt("Go")).text, '["15511210043330985984000001",1e-7,9007199254740993]');

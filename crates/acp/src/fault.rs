@@ -39,6 +39,11 @@ impl Fault {
     pub fn unknown_method(method: &str) -> Self {
         Self::of_request(METHOD_NOT_FOUND, format!("mm has no method {method}"))
     }
+
+    pub fn with_usage(mut self, usage: Value) -> Self {
+        self.data["mm"]["usage"] = usage;
+        self
+    }
 }
 
 impl From<Error> for Fault {

@@ -228,13 +228,12 @@ impl Connection {
         let turn = async move {
             let (started, _counted) = (Instant::now(), Counted::new(&self.server.metrics.running));
             let ended = ticket.run(prompt, &self.client(&session)).instrument(span).await;
-            let (outcome, usage) = ended.as_ref().map_or(("error", Default::default()), |ended| {
-                (updates::stop_reason(&ended.stop), ended.usage)
-            });
+            let outcome = ended.as_ref().map_or("error", |ended| updates::stop_reason(&ended.stop));
+            let usage = ticket.usage();
             let error = ended.as_ref().err().map(|error| error.to_string().escape_debug().to_string());
             tracing::info!(session, outcome, error, seconds = started.elapsed().as_secs_f64(), "turn ended");
             self.server.metrics.turn_ended(outcome, usage, started.elapsed());
-            (ended.map(updates::response).map_err(Fault::from), Some(ticket))
+            (updates::response(ended, usage), Some(ticket))
         };
         Ok(turn.boxed())
     }

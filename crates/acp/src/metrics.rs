@@ -62,7 +62,7 @@ impl Metrics {
         registry.register("sessions", "Open sessions", self.sessions.clone());
         registry.register("turns_running", "Turns that are running or waiting", self.running.clone());
         registry.register("turns", "Turns that have ended, by stop reason or error", self.turns.clone());
-        registry.register("tokens", "Tokens of the turns that have a stop reason", self.tokens.clone());
+        registry.register("tokens", "Tokens of the turns that have ended", self.tokens.clone());
         registry.register("tool_calls", "Tool calls that have ended", self.calls.clone());
         registry.register(
             "turn_duration_seconds",

@@ -1,11 +1,12 @@
 //! A turn's events, in ACP's shapes.
 
 use mm_model::{Part, Usage};
-use mm_runtime::{Call, Outcome, Stop, ToolKind};
+use mm_runtime::{Call, Error, Outcome, Stop, ToolKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::content;
+use crate::fault::Fault;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,15 +70,16 @@ fn diff(call: &Call) -> Option<Value> {
 }
 
 /// The answer to a prompt.
-pub(crate) fn response(outcome: Outcome) -> Value {
-    let mut extras = json!({"usage": usage(outcome.usage)});
+pub(crate) fn response(ended: Result<Outcome, Error>, spent: Usage) -> Result<Value, Fault> {
+    let outcome = ended.map_err(|error| Fault::from(error).with_usage(usage(spent)))?;
+    let mut extras = json!({"usage": usage(spent)});
     if let Some(output) = outcome.output {
         extras["output"] = output;
     }
     if !matches!(outcome.stop, Stop::Answered | Stop::Cancelled) {
         extras["reason"] = outcome.stop.to_string().into();
     }
-    json!({"stopReason": stop_reason(&outcome.stop), "_meta": {"mm": extras}})
+    Ok(json!({"stopReason": stop_reason(&outcome.stop), "_meta": {"mm": extras}}))
 }
 
 /// ACP's name for why a turn ended.

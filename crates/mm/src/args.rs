@@ -10,7 +10,7 @@ use clap::{ArgGroup, CommandFactory, Parser};
 const EXIT_CODES: &str = "Each flag takes one dash or two. With no prompt, mm opens a chat.
 
 Exit codes: 1 the model or a server failed; 2 bad agent file or usage; 3 a limit was reached;
-4 a call was refused because nobody could be asked; 5 the prompt was blocked or declined.";
+4 a call was refused because nobody could be asked; 5 a hook or the model refused to go on.";
 
 /// Runs an LLM agent from a file, in the terminal or over the Agent Client Protocol.
 #[derive(Parser)]

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use wildmatch::WildMatch;
 
 use crate::history::History;
+use crate::tools::capped;
 use crate::turn::Frame;
 
 const DEFAULT_SECONDS: f64 = 60.0;
@@ -82,6 +83,9 @@ impl Frame<'_> {
             let is_guard = matches!(event, HookEvent::PreToolUse | HookEvent::UserPromptSubmit);
             // Boxed, so that a turn with no hooks does not carry a child process's state.
             match Box::pin(self.run_hook(event, hook, &input)).await {
+                Ok(Output { r#continue: Some(false), stop_reason, reason, .. }) => {
+                    return self.halt(event, stop_reason.or(reason));
+                }
                 Ok(output) => said.add(output, event),
                 Err(cause) if is_guard => said.blocked = Some(format!("a {event:?} hook failed: {cause}")),
                 Err(cause) => self.warn(&format!("a {event:?} hook failed: {cause}")).await,
@@ -96,10 +100,22 @@ impl Frame<'_> {
         said
     }
 
+    /// Ends the whole turn before its next call or step.
+    fn halt(&self, event: HookEvent, reason: Option<String>) -> Said {
+        let reason = || capped(reason.unwrap_or(format!("halted by a {event:?} hook")));
+        let reason = self.turn.halted.get_or_init(reason).clone();
+        // To block a stop would be to go on.
+        Said { blocked: (event != HookEvent::Stop).then_some(reason), ..Said::default() }
+    }
+
     /// What `session_start` hooks want the model to know.
     pub async fn start_hooks(&self, history: &History) -> Vec<String> {
         let source = if history.messages().is_empty() { "startup" } else { "resume" };
         self.hooks(HookEvent::SessionStart, || json!({"source": source})).await.context
+    }
+
+    pub async fn end_hooks(&self) {
+        self.hooks(HookEvent::SessionEnd, || json!({})).await;
     }
 
     async fn run_hook(
@@ -166,12 +182,10 @@ fn read_decision(value: Value) -> Result<Output, String> {
 impl Said {
     fn add(&mut self, output: Output, event: HookEvent) {
         let specific = output.hook_specific_output.unwrap_or_default();
-        let halts = (output.r#continue == Some(false) && event != HookEvent::Stop).then_some(Decision::Deny);
-        match output.decision.max(specific.permission_decision).max(halts) {
+        match output.decision.max(specific.permission_decision) {
             Some(Decision::Deny) => {
-                let reason = specific.permission_decision_reason.or(output.reason).or(output.stop_reason);
-                self.blocked =
-                    Some(crate::tools::capped(reason.unwrap_or(format!("blocked by a {event:?} hook"))));
+                let reason = specific.permission_decision_reason.or(output.reason);
+                self.blocked = Some(capped(reason.unwrap_or(format!("blocked by a {event:?} hook"))));
             }
             Some(Decision::Ask) => self.verdict = Some(Verdict::Ask),
             Some(Decision::Allow) => self.verdict = self.verdict.or(Some(Verdict::Allow)),
@@ -180,7 +194,6 @@ impl Said {
         if event == HookEvent::PreToolUse {
             self.input = specific.updated_input.map(Value::Object).or(self.input.take());
         }
-        self.context
-            .extend(specific.additional_context.filter(|text| !text.is_empty()).map(crate::tools::capped));
+        self.context.extend(specific.additional_context.filter(|text| !text.is_empty()).map(capped));
     }
 }

@@ -14,6 +14,7 @@ mod hooks;
 mod host;
 mod mcp;
 mod models;
+mod open_calls;
 mod permissions;
 mod pipeline;
 mod process;

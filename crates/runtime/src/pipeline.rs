@@ -11,7 +11,7 @@ use crate::history::{Entry, History};
 use crate::permissions::Subject;
 use crate::tools::{Tool, Toolbox, cap};
 use crate::turn::Frame;
-use crate::{Answer, Call, Error, Event, lock, spans};
+use crate::{Answer, Call, Error, Event, spans};
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 
@@ -46,8 +46,7 @@ impl Frame<'_> {
                 call.parent = Some(parent.id.clone());
             }
             call.location = tools.get(&made.name).and_then(|tool| self.subject(tool, &call).ok()?.location());
-            self.turn.host.emit(Event::CallMade(&call)).await;
-            lock(&self.turn.open_calls).insert(call.id.clone(), call.clone());
+            self.turn.open_calls.begin(&call).await;
 
             let mut notes = Vec::new();
             let span = spans::tool(&call);
@@ -57,8 +56,7 @@ impl Frame<'_> {
             let mut content = cap(outcome.unwrap_or_else(|reason| vec![Part::Text(reason)]));
             content.extend(notes.into_iter().map(Part::Text));
 
-            self.turn.host.emit(Event::CallEnded { call: &call, content: &content, failed }).await;
-            lock(&self.turn.open_calls).remove(&call.id);
+            self.turn.open_calls.end(&call, &content, failed).await;
             ToolResult { call_id: made.id.clone(), content, is_error: failed }
         }
         .boxed()
@@ -72,6 +70,7 @@ impl Frame<'_> {
         tools: &Toolbox,
         notes: &mut Vec<String>,
     ) -> Result<Vec<Part>, String> {
+        self.check_not_halted()?;
         let names = || tools.specs.iter().map(|spec| spec.name.as_str());
         let unknown = || format!("There is no tool `{}`{}", made.name, suggestion(&made.name, names()));
         let tool = tools.get(&made.name).ok_or_else(unknown)?;
@@ -107,6 +106,8 @@ impl Frame<'_> {
         }
 
         let writing = if tool.writes() { Some(self.turn.session.writing.lock().await) } else { None };
+        // A neighbour's hook may have spoken while this call waited.
+        self.check_not_halted()?;
         self.turn.host.emit(Event::CallStarted(call)).await;
         let outcome = self.run_tool(tool, call, &subject).await.map(cap);
         drop(writing);
@@ -121,6 +122,10 @@ impl Frame<'_> {
             notes.extend(said.context.into_iter().chain(said.blocked));
         }
         outcome
+    }
+
+    fn check_not_halted(&self) -> Result<(), String> {
+        self.turn.halted.get().map_or(Ok(()), |reason| Err(format!("Refused: {reason}")))
     }
 
     /// Asks the host. An earlier "always" answers instead, unless a rule or hook `insists` on asking.

@@ -1,8 +1,7 @@
 //! The turn loop: ask the model, run its calls, and repeat until it has answered.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use mm_agent_file::HookEvent;
 use mm_model::{Finish, Part, Usage};
@@ -12,7 +11,7 @@ use tracing::Instrument;
 use crate::answer::TypedAnswer;
 use crate::budget::{Budget, Clock};
 use crate::history::{Entry, History};
-
+use crate::open_calls::OpenCalls;
 use crate::{Agent, Call, Error, Event, Host, Session, spans};
 
 /// How often stop hooks may send the model back to work in one turn.
@@ -34,7 +33,7 @@ pub enum Stop {
     Steps(u64),
     /// `limits.seconds` was reached.
     Seconds(f64),
-    /// A hook blocked the prompt, or the model declined.
+    /// A hook blocked the prompt or halted the turn, or the model declined.
     Refused(String),
 }
 
@@ -57,13 +56,20 @@ pub(crate) struct Turn<'a> {
     pub session: &'a Session,
     pub host: &'a dyn Host,
     pub clock: Clock,
-    /// The calls that the host has heard of and not yet seen end.
-    pub open_calls: Mutex<BTreeMap<String, Call>>,
+    pub open_calls: OpenCalls<'a>,
+    /// Why a hook has ended the turn.
+    pub halted: OnceLock<String>,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(session: &'a Session, host: &'a dyn Host) -> Self {
-        Self { session, host, clock: Clock::default(), open_calls: Mutex::default() }
+        Self {
+            session,
+            host,
+            clock: Clock::default(),
+            open_calls: OpenCalls::new(host),
+            halted: OnceLock::new(),
+        }
     }
 }
 
@@ -120,11 +126,11 @@ impl<'a> Frame<'a> {
     ) -> Result<Stop, Error> {
         let mut stop_blocks = 0;
         loop {
-            if self.limit_reached().is_none() {
+            if self.must_stop().is_none() {
                 self.compact_if_full(history).await?;
             }
-            if let Some(limit) = self.limit_reached() {
-                return Ok(limit);
+            if let Some(stop) = self.must_stop() {
+                return Ok(stop);
             }
             self.lineage().iter().for_each(|frame| frame.budget.count_step());
 
@@ -150,8 +156,9 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn limit_reached(&self) -> Option<Stop> {
-        self.lineage().iter().find_map(|frame| frame.budget.exhausted())
+    fn must_stop(&self) -> Option<Stop> {
+        let halted = self.turn.halted.get().cloned().map(Stop::Refused);
+        halted.or_else(|| self.lineage().iter().find_map(|frame| frame.budget.exhausted()))
     }
 
     /// False if a `stop` hook has sent the model back. `blocks` counts how often they have.

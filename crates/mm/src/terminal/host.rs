@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 use console::Style;
-use mm_model::Part;
+use mm_model::{Part, Usage};
 use mm_runtime::{Answer, Call, Event, Host, Outcome, lock};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex as AsyncMutex, Notify};
@@ -45,10 +45,10 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn into_json(self, session_id: &str, outcome: Outcome) -> Value {
+    pub fn into_json(self, session_id: &str, outcome: Outcome, usage: Usage) -> Value {
         let mut reply = json!({
             "text": self.text, "thoughts": self.thoughts, "toolCalls": self.calls, "refused": self.refused,
-            "stopReason": mm_acp::stop_reason(&outcome.stop), "usage": mm_acp::usage(outcome.usage),
+            "stopReason": mm_acp::stop_reason(&outcome.stop), "usage": mm_acp::usage(usage),
             "sessionId": session_id,
         });
         if let Some(output) = outcome.output {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use host::{Show, Terminal};
-use mm_model::Part;
+use mm_model::{Part, Usage};
 use mm_runtime::{Agent, Error, Host, Outcome, Prompt, Runtime, Session, SessionOptions, Stop};
 pub use progress::progress;
 use question::{Keyboard, Typed};
@@ -127,7 +127,11 @@ fn read_schema(given: &str) -> Result<Value, Error> {
 }
 
 /// Runs a turn, which Ctrl-C cancels.
-async fn turn(session: &Arc<Session>, terminal: &Terminal, prompt: Prompt) -> Result<Outcome, Error> {
+async fn turn(
+    session: &Arc<Session>,
+    terminal: &Terminal,
+    prompt: Prompt,
+) -> Result<(Outcome, Usage), Error> {
     let mut ticket = session.enqueue()?;
     let cancel = async {
         tokio::select! {
@@ -143,12 +147,11 @@ async fn turn(session: &Arc<Session>, terminal: &Terminal, prompt: Prompt) -> Re
         outcome = ticket.run(prompt, terminal) => outcome,
     };
     terminal.end_turn().await;
-    if let Some(stop) =
-        outcome.as_ref().ok().map(|outcome| &outcome.stop).filter(|stop| **stop != Stop::Answered)
-    {
-        complain(&stop.to_string());
+    let outcome = outcome?;
+    if outcome.stop != Stop::Answered {
+        complain(&outcome.stop.to_string());
     }
-    outcome
+    Ok((outcome, ticket.usage()))
 }
 
 async fn one_turn(
@@ -157,13 +160,13 @@ async fn one_turn(
     prompt: Prompt,
     json: bool,
 ) -> Result<Exit, Error> {
-    let outcome = turn(session, terminal, prompt).await?;
+    let (outcome, usage) = turn(session, terminal, prompt).await?;
     let record = terminal.take_record();
     let exit = match Exit::from(&outcome.stop) {
         Exit::Done if record.lacked_a_person => Exit::NobodyToAsk,
         exit => exit,
     };
-    let value = if json { Some(record.into_json(session.id(), outcome)) } else { outcome.output };
+    let value = if json { Some(record.into_json(session.id(), outcome, usage)) } else { outcome.output };
     let printed = value.map_or(Exit::Done, |value| print(&format!("{}\n", screen::harmless_json(&value))));
     Ok(if printed == Exit::Done { exit } else { printed })
 }

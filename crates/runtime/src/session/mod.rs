@@ -6,11 +6,10 @@ mod ticket;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use mm_agent_file::Located;
 use mm_agent_file::format::McpServer;
-use mm_agent_file::{HookEvent, Located};
 use mm_model::Part;
 pub use open::{SessionOptions, SystemPrompt};
-use serde_json::json;
 pub use ticket::{Outcome, Prompt, Ticket};
 use tokio::sync::{Mutex as AsyncMutex, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -36,6 +35,8 @@ pub struct Session {
     pub(crate) always: AsyncMutex<HashSet<(String, String)>>,
     /// Held by a tool that writes, in whichever agent.
     pub(crate) writing: AsyncMutex<()>,
+    /// The called agents whose `session_end` hooks have yet to run, by call. A cancel does not wait for those.
+    pub(crate) unended: Mutex<BTreeMap<String, Arc<Agent>>>,
     is_saved: bool,
     system: Option<String>,
     state: AsyncMutex<State>,
@@ -104,10 +105,9 @@ impl Session {
             drop(last.await);
         }
         let mut state = self.state.lock().await;
-        if state.opening.take().is_some() {
-            Frame::new(&Turn::new(self, host), &self.agent, None)
-                .hooks(HookEvent::SessionEnd, || json!({}))
-                .await;
+        let called = std::mem::take(&mut *lock(&self.unended)).into_values();
+        for agent in called.chain(state.opening.take().map(|_| self.agent.clone())) {
+            Frame::new(&Turn::new(self, host), &agent, None).end_hooks().await;
         }
         self.servers.close().await;
         self.workspace.end_background_jobs();

@@ -115,6 +115,7 @@ impl Runtime {
             allow_functions: options.allow_functions,
             always: AsyncMutex::default(),
             writing: AsyncMutex::default(),
+            unended: Mutex::default(),
             system,
             state: AsyncMutex::new(State { history, opening: None }),
             line: Mutex::default(),

@@ -9,9 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{MAX_WAITING, Session, State};
 use crate::answer::TypedAnswer;
-use crate::history::INTERRUPTED;
 use crate::turn::{Frame, Turn};
-use crate::{Error, Event, Host, Stop, lock};
+use crate::{Error, Host, Stop, lock};
 
 /// What a turn starts from.
 #[derive(Default)]
@@ -26,8 +25,6 @@ pub struct Prompt {
 pub struct Outcome {
     /// Why it ended.
     pub stop: Stop,
-    /// What it cost, called agents included.
-    pub usage: Usage,
     /// The typed answer, if one was asked for and the model answered.
     pub output: Option<Value>,
 }
@@ -54,6 +51,7 @@ impl Session {
             session: self.clone(),
             cancel: line.cancel.clone(),
             ahead: line.last.replace(next),
+            usage: Usage::default(),
             _done: done,
         })
     }
@@ -64,10 +62,16 @@ pub struct Ticket {
     session: Arc<Session>,
     cancel: CancellationToken,
     ahead: Option<oneshot::Receiver<()>>,
+    usage: Usage,
     _done: oneshot::Sender<()>,
 }
 
 impl Ticket {
+    /// What its turn cost, called agents included, and even if it failed.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
     /// Waits for the turns ahead, then runs this one.
     pub async fn run(&mut self, prompt: Prompt, host: &dyn Host) -> Result<Outcome, Error> {
         if let Some(ahead) = self.ahead.take() {
@@ -96,14 +100,11 @@ impl Ticket {
 
         history.keep_draft();
         let saved = history.save().await;
-        let interrupted = std::mem::take(&mut *lock(&turn.open_calls));
-        for call in interrupted.values() {
-            host.emit(Event::CallEnded { call, content: &[Part::Text(INTERRUPTED.into())], failed: true })
-                .await;
-        }
+        turn.open_calls.interrupt(None).await;
+        self.usage = frame.budget.usage();
         let stop = saved.and(stop)?;
         let output = answer.and_then(|answer| answer.value).filter(|_| stop == Stop::Answered);
-        Ok(Outcome { stop, usage: frame.budget.usage(), output })
+        Ok(Outcome { stop, output })
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use mm_agent_file::HookEvent;
 use mm_model::Part;
 use serde_json::json;
 
 use super::{Action, Tool};
 use crate::history::History;
 use crate::turn::Frame;
-use crate::{Agent, Call, Stop};
+use crate::{Agent, Call, Stop, lock};
 
 impl Tool {
     pub fn agent(name: &str, agent: Arc<Agent>) -> Self {
@@ -22,13 +21,17 @@ impl Tool {
 }
 
 impl Frame<'_> {
-    pub(super) async fn call_agent(&self, agent: &Agent, call: &Call) -> Result<String, String> {
+    pub(super) async fn call_agent(&self, agent: &Arc<Agent>, call: &Call) -> Result<String, String> {
         let frame = Frame::new(self.turn, agent, Some((self, call)));
         let task = vec![Part::Text(call.arguments["task"].as_str().unwrap_or_default().into())];
         let mut history = History::default();
+        let unended = &self.turn.session.unended;
+        lock(unended).insert(call.id.clone(), agent.clone());
         let mut context = frame.start_hooks(&history).await;
         let stop = Box::pin(frame.run(&mut history, task, &mut context, None)).await;
-        frame.hooks(HookEvent::SessionEnd, || json!({})).await;
+        self.turn.open_calls.interrupt(Some(call)).await;
+        lock(unended).remove(&call.id);
+        frame.end_hooks().await;
 
         match stop {
             Ok(Stop::Answered) => Ok(history.last_text().into()),
