@@ -9,10 +9,16 @@ export FFI_DIR ?= $(CARGO_TARGET_DIR)/debug
 # Ends a recipe that lacks a toolchain: a named skip for a user, a failure in CI.
 skip = { echo "SKIPPED $@: $(1)"; [ "$$CI" != true ]; exit; }
 
-.PHONY: test test-crates test-live demo mm release this-checkout
+.PHONY: test prepare checks test-crates test-live demo mm release this-checkout
 
-# Each tasks.mk adds its own part.
-test: test-crates
+# Downloads and builds overlap. Tests do not, since some would then run out of patience.
+test:
+	$(MAKE) --jobs=3 prepare
+	$(MAKE) checks
+
+# Each tasks.mk adds its own part to these two.
+prepare: mm
+checks: test-crates
 
 test-live: test-live-ollama test-live-goose test-live-acpx
 
@@ -28,13 +34,12 @@ demo: release
 release: this-checkout
 	cargo build --locked --release -p mm -p mm-ffi
 
-# The mm that tests run. Set MM_BIN to test one that is already built.
-ifdef MM_BIN
+# The mm that tests run. Set MM_BIN to test one that is already built. Cargo counts its own jobs.
+export MM_BIN ?= $(CARGO_TARGET_DIR)/debug/mm
 mm:
-else
-export MM_BIN := $(CARGO_TARGET_DIR)/debug/mm
+ifeq ($(MM_BIN),$(CARGO_TARGET_DIR)/debug/mm)
 mm: this-checkout
-	cargo build --locked --workspace
+	MAKEFLAGS= cargo build --locked --workspace
 endif
 
 # Cargo goes by file times, so it would take another checkout's later build for a build of this one.

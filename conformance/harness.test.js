@@ -11,7 +11,8 @@ const scenario = {
   steps: [{ do: "start" }, { do: "run", prompt: "Hi", expect: { reply: { text: "Hello" } } }],
 };
 const RIGHT = `echo '{"id": 1}'; echo '{"id": 2, "reply": {"text": "Hello"}}'; echo '{"id": 3}'`;
-const faultsOf = async (script) => (await perform(scenario, { driver: ["sh", "-c", script] })).join("\n");
+const faultsOf = async (script) =>
+  (await perform(scenario, { driver: ["sh", "-c", script], grace: 1000 })).join("\n");
 
 const wrongDrivers = {
   "a wrong value": [RIGHT.replace("Hello", "Bye"), /#2 run: reply.text is "Bye"/],

@@ -10,7 +10,7 @@ const { values, positionals: driver } = parseArgs({
     client: { type: "string" },
     transport: { type: "string", default: "stdio" },
     only: { type: "string", multiple: true },
-    jobs: { type: "string", default: "2" },
+    jobs: { type: "string", default: "3" },
     plan: { type: "boolean" },
   },
 });

@@ -1,6 +1,6 @@
 .PHONY: test-conformance conformance-table
 
-test: test-conformance
+checks: test-conformance
 
 # The harness's own tests. Each client's target runs the scenarios.
 test-conformance: mm node_modules/.package-lock.json

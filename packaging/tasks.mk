@@ -1,6 +1,6 @@
 .PHONY: dist maturin version test-version test-install
 
-test: test-version
+checks: test-version
 
 PACKAGING_ENV = $(CACHE)/packaging
 

@@ -1,6 +1,6 @@
 .PHONY: servers server-postgres server-nginx
 
-test-runtime: servers
+prepare test-runtime: servers
 
 export MM_TEST_SERVERS = $(CACHE)/servers
 
@@ -17,8 +17,8 @@ server-postgres:
 		else $(call from_conda,postgresql); \
 	fi || $(call skip,PostgreSQL could not be installed)
 
-# Debian's is only unpacked, as installing it would start a web server on port 80.
-server-nginx:
+# Debian's is only unpacked, as installing it would start a web server on port 80. It comes second, as apt takes one caller.
+server-nginx: server-postgres
 	@$(call has_server,nginx) || $(call from_conda,nginx) || ( \
 		mkdir -p "$(MM_TEST_SERVERS)" && cd "$(MM_TEST_SERVERS)" && { [ "$$(id -u)" != 0 ] || apt-get update -qq; } && \
 		apt-get download -qq nginx && dpkg -x nginx_*.deb nginx && rm nginx_*.deb \

@@ -1,6 +1,7 @@
 .PHONY: test-runtime lint-js
 
-test: test-runtime
+prepare: node_modules/.package-lock.json
+checks: test-runtime
 
 # The development tools of all JavaScript in the repository.
 node_modules/.package-lock.json: package-lock.json
@@ -17,7 +18,7 @@ include tests/servers.mk tests/docs-code/tasks.mk
 
 .PHONY: test-stress
 
-test: test-stress
+checks: test-stress
 
 # A short run. The long one: make test-stress ROUNDS=1000 SEED=2
 ROUNDS ?= 52

@@ -36,7 +36,7 @@ async function targetOf(scenario, transport, folder, env, logs) {
   return { target: { url: await teeSocket(url, logs, folder), token }, stop };
 }
 
-async function performIn(folder, source, { driver, transport = "stdio", patience }) {
+async function performIn(folder, source, { driver, transport = "stdio", patience, grace }) {
   const [bin, logs] = ["bin", "logs"].map((name) => join(folder.home, name));
   for (const path of [bin, logs]) mkdirSync(path);
   installCommands(bin, logs);
@@ -63,7 +63,7 @@ async function performIn(folder, source, { driver, transport = "stdio", patience
     faults.unshift(`the driver ended with ${ended.signal ?? ended.status}`);
   }
   await stop?.().catch((error) => faults.push(error.message));
-  await assertNoProcessLeft(folder).catch((error) => faults.push(error.message));
+  await assertNoProcessLeft(folder, grace).catch((error) => faults.push(error.message));
   faults.push(...judgeWire(logs, transport === "stdio" ? scenario.wire : {}));
   if (faults.length > 0 && ended.stderr) faults.push(`the driver's stderr: ${ended.stderr.slice(-2000)}`);
   return faults;

@@ -1,6 +1,7 @@
 .PHONY: test-go driver-go
 
-test: test-go
+prepare: driver-go
+checks: test-go
 
 GO_HOME = $(CACHE)/go
 STATICCHECK_VERSION := v0.8.2

@@ -1,6 +1,6 @@
 .PHONY: test-nodejs driver-nodejs nodejs-types
 
-test: test-nodejs
+checks: test-nodejs
 
 DRIVERS += nodejs
 DRIVER_nodejs = node $(CURDIR)/sdk/nodejs/test/driver.js

@@ -1,6 +1,7 @@
 .PHONY: test-nushell driver-nushell
 
-test: test-nushell
+prepare: driver-nushell
+checks: test-nushell
 
 NU_VERSION := 0.115.1
 NU_HOME = $(CACHE)/nushell-$(NU_VERSION)

@@ -1,6 +1,7 @@
 .PHONY: test-python driver-python driver-python-async
 
-test: test-python
+prepare: driver-python
+checks: test-python
 
 # Any Python from 3.10 on. Each has its own environment: make test-python PYTHON=python3.13
 PYTHON ?= python3

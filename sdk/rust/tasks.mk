@@ -1,6 +1,6 @@
 .PHONY: test-rust driver-rust
 
-test: test-rust
+checks: test-rust
 
 # The crate's own tests and its linter run with the workspace's, and they start mm.
 test-crates: mm

@@ -1,6 +1,7 @@
 .PHONY: test-swift driver-swift toolchain-swift format-swift
 
-test: test-swift
+prepare: driver-swift
+checks: test-swift
 
 SWIFT_HOME = $(CACHE)/swift
 SWIFT = $(CURDIR)/sdk/swift/toolchain.sh $(SWIFT_HOME)
@@ -9,7 +10,6 @@ SWIFT_FORMAT = --configuration sdk/swift/.swift-format --recursive Package.swift
 DRIVERS += swift
 DRIVER_swift = $(SWIFT) run $(SWIFT_HOME)/build/debug/ConformanceDriver
 
-# It needs no mm, so it can run beside the Rust build.
 toolchain-swift:
 	@$(SWIFT) install || $(call skip,Swift 6 could not be installed)
 

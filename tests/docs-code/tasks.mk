@@ -2,7 +2,7 @@ DOCS_CODE = $(addprefix test-docs-,nodejs python go rust swift nushell shell)
 
 .PHONY: test-docs-code $(DOCS_CODE)
 
-test: test-docs-code
+checks: test-docs-code
 
 # The code blocks of the READMEs. Each language reuses the toolchain and the build of its client's driver.
 test-docs-code: $(DOCS_CODE)

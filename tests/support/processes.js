@@ -35,9 +35,9 @@ export function kill(pid) {
 }
 
 /** Waits for the test's processes to end. Those that do not are killed, and fail the test. */
-export async function assertNoProcessLeft(folder) {
+export async function assertNoProcessLeft(folder, grace = 15_000) {
   try {
-    await until(() => processesOf(folder).length === 0, "processes to end", 15_000);
+    await until(() => processesOf(folder).length === 0, "processes to end", grace);
   } catch {
     const left = processesOf(folder);
     for (const { pid } of left) kill(pid);
