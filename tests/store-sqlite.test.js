@@ -66,3 +66,15 @@ test("a step in a long session writes no more than one in a short session", asyn
   assert.ok((await cost("x".repeat(1 << 20))) > 1 << 20);
   assert.ok((await cost("Hi")) <= early * 2);
 });
+
+test("a process leaves a short log for the next one to read, and all that it saved", async (t) => {
+  const first = await startMm(t, { script });
+  const { sessionId } = await first.prompt("x".repeat(1 << 20));
+  await first.close();
+  const { folder } = first;
+  assert.ok(statSync(`${folder.home}/sessions/sessions.db-wal`).size < 8 << 10);
+  const second = await startMm(t, { folder });
+  await second.request("session/load", { sessionId, cwd: folder.dir, mcpServers: [] });
+  const said = second.frames.flatMap((frame) => frame.params?.update?.content.text.length ?? []);
+  assert.deepEqual(said, [1 << 20, "Fine".length]);
+});

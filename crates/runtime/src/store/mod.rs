@@ -4,6 +4,7 @@
 //! each process holds one lock that ends with it. So a dead process's sessions are free at once, a live one's are
 //! not, and an append under a lease that was taken over fails.
 
+mod holder;
 mod postgres;
 mod sqlite;
 

@@ -10,12 +10,15 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::Mutex;
 
-use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
+use super::holder::Holder;
+use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, too_new};
 use crate::Error;
 
 const FILE: &str = "sessions.db";
 /// Appends touch only the ends of the tables, and the system caches the file anyway.
 const CACHE_PAGES: i32 = 64;
+/// The first process to open the store reads the whole log, which SQLite lets grow to eight times this.
+const LOG_BYTES_LEFT: u64 = 512 << 10;
 const BUSY_LIMIT: Duration = Duration::from_secs(30);
 const TABLES: &str = "
     CREATE TABLE sessions (
@@ -35,6 +38,7 @@ pub(super) struct Sqlite {
 struct Open {
     db: Connection,
     holder: Holder,
+    log: PathBuf,
 }
 
 impl Sqlite {
@@ -80,12 +84,29 @@ impl Open {
             }
             setup.commit()?;
         }
-        Ok(Self { db, holder: Holder::new(dir)? })
+        Ok(Self { db, holder: Holder::new(dir)?, log: dir.join(format!("{FILE}-wal")) })
+    }
+
+    /// Empties a long log into the store, unless that would mean waiting for another process.
+    fn shorten_log(&self) -> Result<(), Failure> {
+        if self.log.metadata()?.len() > LOG_BYTES_LEFT {
+            self.db.busy_timeout(Duration::ZERO)?;
+            self.db.pragma_update(None, "wal_checkpoint", "TRUNCATE")?;
+            // The first write to an empty log syncs it. This one spares the next process that.
+            self.db.pragma_update(None, "application_id", 0)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        drop(self.shorten_log());
     }
 }
 
 /// SQLite gives its side files the mode of the main one.
-fn create_private(dir: &Path, file: &Path) -> std::io::Result<()> {
+pub(super) fn create_private(dir: &Path, file: &Path) -> std::io::Result<()> {
     let (mut folder, mut options) = (fs::DirBuilder::new(), File::options());
     #[cfg(unix)]
     {
@@ -124,57 +145,6 @@ fn use_wal(db: &Connection) -> rusqlite::Result<()> {
     }
 }
 
-/// This process's sign of life: a locked file, which the kernel unlocks however the process ends.
-struct Holder {
-    id: i64,
-    dir: PathBuf,
-    _lock: File,
-}
-
-impl Holder {
-    fn new(dir: &Path) -> Result<Self, Failure> {
-        let id = random_id();
-        create_private(dir, &Self::path(dir, id))?;
-        let lock = File::open(Self::path(dir, id))?;
-        lock.lock()?;
-        Ok(Self { id, dir: dir.into(), _lock: lock })
-    }
-
-    fn path(dir: &Path, id: i64) -> PathBuf {
-        dir.join(format!("holder-{id}"))
-    }
-
-    fn is_alive(&self, id: i64) -> bool {
-        let path = Self::path(&self.dir, id);
-        match File::open(&path) {
-            Ok(file) if file.try_lock_shared().is_ok() => {
-                drop(fs::remove_file(path));
-                false
-            }
-            Ok(_) => true,
-            Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-        }
-    }
-}
-
-impl Drop for Holder {
-    /// Also clears up after processes that were killed. A young file may be one that is about to be locked.
-    fn drop(&mut self) {
-        let is_old =
-            |file: &fs::DirEntry| Some(file.metadata().ok()?.modified().ok()?.elapsed().ok()? > BUSY_LIMIT);
-        for file in
-            self.dir.read_dir().into_iter().flatten().flatten().filter(|file| is_old(file) == Some(true))
-        {
-            if let Some(id) =
-                file.file_name().to_str().and_then(|name| name.strip_prefix("holder-")?.parse().ok())
-            {
-                self.is_alive(id);
-            }
-        }
-        drop(fs::remove_file(Self::path(&self.dir, self.id)));
-    }
-}
-
 #[async_trait]
 impl Store for Sqlite {
     /// A failure here comes up again, and is reported, at first use.
@@ -184,8 +154,9 @@ impl Store for Sqlite {
             tokio::task::spawn_blocking(move || *slot = slot.take().or_else(|| Open::new(&dir).ok()));
         }
     }
+
     async fn create(&self, key: Key, owner: String, cwd: String) -> Result<(), Error> {
-        self.with(move |Open { db, holder }| {
+        self.with(move |Open { db, holder, .. }| {
             let insert =
                 "INSERT INTO sessions (id, owner, cwd, updated, holder, lease) VALUES (?, ?, ?, ?, ?, ?)";
             db.prepare_cached(insert)?.execute(params![key.id, owner, cwd, now(), holder.id, key.lease])?;
@@ -195,7 +166,7 @@ impl Store for Sqlite {
     }
 
     async fn claim(&self, key: Key, owner: String) -> Result<(), Error> {
-        self.with(move |Open { db, holder }| {
+        self.with(move |Open { db, holder, .. }| {
             let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let find = "SELECT holder FROM sessions WHERE id = ? AND owner = ?";
             match change.query_row(find, [&key.id, &owner], |row| row.get(0)).optional()? {
