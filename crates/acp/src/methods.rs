@@ -127,6 +127,7 @@ impl Connection {
             Value::Null => self.server.plain_agent()?,
             additions => self.server.agent_with(self.server.definition.clone()?, additions)?,
         };
+        agent.warm_up();
         let mut sessions = json!({"close": {}, "additionalDirectories": {}, "systemPrompt": {}});
         if !is_remote {
             sessions["systemPrompt"] = json!({"mode": {"override": {}}});

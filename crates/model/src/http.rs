@@ -57,6 +57,16 @@ impl Http {
         Ok(client)
     }
 
+    /// Reads the TLS roots on another thread if `url` needs them, since that takes longer than all else at
+    /// start-up. A failure comes up again, and is reported, at first use.
+    pub(crate) fn warm_up(&self, url: &Url) {
+        let route = Route::to(url);
+        if route.secure && self.clients.try_lock().is_ok_and(|clients| !clients.contains_key(&route)) {
+            let (http, url) = (self.clone(), url.clone());
+            tokio::task::spawn_blocking(move || http.client(url.as_str()));
+        }
+    }
+
     fn build(&self, route: Route) -> Result<Client, Error> {
         let proxy = self.proxy(route);
         let tls = if route.secure || proxy.is_some_and(|(_, url)| url.starts_with("https:")) {

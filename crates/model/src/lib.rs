@@ -45,6 +45,9 @@ pub trait Model: Send + Sync {
 
     /// The context size in tokens, where it is known.
     fn context(&self) -> Option<u64>;
+
+    /// Gets ready for a first request in the background, if that takes no network and leaves no trace.
+    fn warm_up(&self) {}
 }
 
 /// What a model is asked.

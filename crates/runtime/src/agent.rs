@@ -112,6 +112,11 @@ impl Agent {
         &self.model_name
     }
 
+    /// Starts on what its model's first request would otherwise wait for.
+    pub fn warm_up(&self) {
+        self.model.warm_up();
+    }
+
     /// Whether it saves sessions.
     pub fn saves(&self) -> bool {
         self.definition.store_address().is_some()

@@ -54,6 +54,7 @@ pub async fn converse(
     agent: Arc<Agent>,
     cwd: PathBuf,
 ) -> Result<Exit, Error> {
+    agent.warm_up();
     let output = args.output.as_deref().map(read_schema).transpose()?;
     let prompt = one_prompt(args)?;
     if prompt.is_none() && (args.json || output.is_some()) {

@@ -86,6 +86,10 @@ impl Model for Remote {
     fn context(&self) -> Option<u64> {
         self.settings.context.or(self.learned().context)
     }
+
+    fn warm_up(&self) {
+        self.http.warm_up(&self.endpoint.url);
+    }
 }
 
 impl Remote {
