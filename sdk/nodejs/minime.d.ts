@@ -175,6 +175,7 @@ export interface ToolCall {
   name: string;
   title: string;
   kind: string;
+  /** An integer beyond `Number.MAX_SAFE_INTEGER` is a BigInt, here as in all that the agent sends. */
   arguments: any;
   status: "pending" | "in_progress" | "completed" | "failed" | (string & {});
   /** The text of the result. `content` has all of it, diffs included, in ACP's form. */
@@ -207,7 +208,7 @@ export interface FunctionTool<Arguments = any> {
   parameters?: Schema;
   /** `false` runs it without asking the permission handler. */
   confirm?: boolean;
-  /** Returns any JSON value. The model sees the message of an exception. */
+  /** Returns any JSON value, which may hold a BigInt, a Map or a Set. The model sees the message of an exception. */
   run(args: Arguments, context: CallbackContext & { callId: string }): unknown;
 }
 
@@ -226,16 +227,24 @@ export interface HookInput {
   hook_event_name: string;
   session_id: string;
   cwd: string;
+  source?: "startup" | "resume";
   prompt?: string;
   tool_name?: string;
   tool_input?: any;
+  tool_use_id?: string;
   tool_response?: any;
+  is_error?: boolean;
+  last_assistant_message?: string;
+  stop_hook_active?: boolean;
   [field: string]: unknown;
 }
 
 export interface HookOutput {
   decision?: "block";
   reason?: string;
+  /** `false` ends the turn with the stop reason `refusal`, and `stopReason` as the reply's `reason`. */
+  continue?: boolean;
+  stopReason?: string;
   hookSpecificOutput?: {
     permissionDecision?: "allow" | "ask" | "deny";
     permissionDecisionReason?: string;
@@ -310,6 +319,8 @@ export type ErrorKind =
 /** Every error of this client. The commonest kinds have a class of their own. */
 export class MiniMeError extends Error {
   readonly kind: ErrorKind;
+  /** What the failed turn had spent, if the agent said. */
+  readonly usage?: Usage;
 }
 
 /** The agent could not be started or reached. */

@@ -35,6 +35,11 @@ export class Agent {
   #refuse = refuseAndWarnOnce();
   /** @type {Set<Session>} */
   #sessions = new Set();
+  /**
+   * The turns of `run` and `stream`, which may have no session yet.
+   * @type {Set<Turn>}
+   */
+  #turns = new Set();
   /** @type {Promise<void> | undefined} */
   #closing;
 
@@ -160,6 +165,7 @@ export class Agent {
   }
 
   async #close() {
+    for (const turn of this.#turns) turn.cancel();
     const closed = Promise.allSettled([...this.#sessions].map((session) => session.close()));
     await unlessAborted(closed, AbortSignal.timeout(CLOSE_SESSIONS_MS));
     await this.#connection.close();
@@ -173,10 +179,12 @@ export class Agent {
   #turnOfItsOwn(prompt, options) {
     return new Turn(this.#connection, prompt, options, async (turn, exchange) => {
       const opening = this.#open("session/new", {}, { save: false });
+      this.#turns.add(turn);
       try {
         const session = await unlessAborted(opening, turn.signal);
         return await session?.schedule(turn, exchange);
       } finally {
+        this.#turns.delete(turn);
         // The reply need not wait for this. If the opening failed, the turn has said so.
         opening
           .then(

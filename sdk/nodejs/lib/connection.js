@@ -52,7 +52,11 @@ export class Connection {
    * @type {Map<string, Update[]>}
    */
   #early = new Map();
-  #opening = 0;
+  /**
+   * The params of the requests that are opening a session.
+   * @type {Set<{ sessionId?: string }>}
+   */
+  #opening = new Set();
   /** What the program waits for: requests, and turns whose consumers keep up. */
   #awaited = new Set();
   /** Turns whose consumers have fallen behind. */
@@ -130,10 +134,10 @@ export class Connection {
    * @param {(id: string, updates: Update[]) => T} create
    */
   async open(method, params, create) {
-    if (params.sessionId !== undefined && this.#routes.has(params.sessionId)) {
+    if (params.sessionId !== undefined && this.#isTaken(params.sessionId)) {
       throw new MiniMeError("busy", `session ${params.sessionId} is already open`);
     }
-    this.#opening++;
+    this.#opening.add(params);
     try {
       const response = await this.request(method, params);
       const id = params.sessionId ?? response?.sessionId;
@@ -143,7 +147,8 @@ export class Connection {
       this.#routes.set(id, opened.route);
       return opened;
     } finally {
-      if (--this.#opening === 0) this.#early.clear();
+      this.#opening.delete(params);
+      if (this.#opening.size === 0) this.#early.clear();
     }
   }
 
@@ -180,7 +185,15 @@ export class Connection {
     const route = this.#routes.get(sessionId);
     if (route) route.update(update, size);
     else if (this.#early.has(sessionId)) this.#early.get(sessionId)?.push(update);
-    else if (this.#opening > 0) this.#early.set(sessionId, [update]);
+    else if (this.#opening.size > 0) this.#early.set(sessionId, [update]);
+  }
+
+  /**
+   * A session has one route, so a second opening would take the first one's updates and callbacks.
+   * @param {string} sessionId
+   */
+  #isTaken(sessionId) {
+    return this.#routes.has(sessionId) || [...this.#opening].some((params) => params.sessionId === sessionId);
   }
 
   /** @param {{ sessionId: string }} params */

@@ -1,4 +1,5 @@
 // Prepares an agent in code for the wire, where each function travels as an id. The runtime checks the rest.
+import { messageOf } from "./errors.js";
 import { parse, toJsonSchema } from "./schema.js";
 
 /** @import * as api from "../minime.js" */
@@ -18,7 +19,22 @@ export const tool = (definition) => definition;
  */
 export function encodeDefinition(definition, callbacks) {
   const isEmpty = Object.values(definition).every((value) => value === undefined);
-  return isEmpty ? undefined : encodeAgent(definition, callbacks);
+  if (isEmpty) return undefined;
+  const encoded = encodeAgent(definition, callbacks);
+  refuseFunctions(encoded, []);
+  return encoded;
+}
+
+/**
+ * JSON would drop a function, so that a misspelt onPermission, or a function as a rule, would pass unseen.
+ * @param {unknown} value
+ * @param {string[]} path
+ */
+function refuseFunctions(value, path) {
+  if (typeof value === "function")
+    throw new TypeError(`${path.join(".")} is not an option that takes a function`);
+  if (typeof value !== "object" || value === null) return;
+  for (const [key, item] of Object.entries(value)) refuseFunctions(item, [...path, key]);
 }
 
 /**
@@ -27,9 +43,6 @@ export function encodeDefinition(definition, callbacks) {
  * @returns {object}
  */
 function encodeAgent({ tools, hooks, agents, ...keys }, callbacks) {
-  // JSON would drop a function, so that a misspelt onPermission would pass unseen.
-  const stray = Object.entries(keys).find(([, value]) => typeof value === "function");
-  if (stray) throw new TypeError(`${stray[0]} is not an option that takes a function`);
   return {
     ...keys,
     tools: tools && listAt("tools", tools).map((entry) => encodeTool(entry, callbacks)),
@@ -37,7 +50,10 @@ function encodeAgent({ tools, hooks, agents, ...keys }, callbacks) {
       hooks,
       (list, event) => list && listAt(event, list).map((hook) => encodeHook(hook, callbacks)),
     ),
-    agents: mapValues(agents, (agent) => (typeof agent === "string" ? agent : encodeAgent(agent, callbacks))),
+    agents: mapValues(agents, (agent, name) => {
+      if (agent instanceof URL) throw new TypeError(`agents.${name} is a path or a definition, not a URL`);
+      return typeof agent === "string" ? agent : encodeAgent(agent, callbacks);
+    }),
   };
 }
 
@@ -53,7 +69,11 @@ function encodeTool(entry, callbacks) {
     const args = await parse(parameters, params.arguments);
     return { value: (await run.call(entry, args, { ...context, callId: params.toolCallId })) ?? null };
   });
-  return { ...keys, parameters: parameters && toJsonSchema(parameters), function: id };
+  try {
+    return { ...keys, parameters: parameters && toJsonSchema(parameters), function: id };
+  } catch (cause) {
+    throw new TypeError(`tool ${keys.name}: ${messageOf(cause)}`, { cause });
+  }
 }
 
 /**

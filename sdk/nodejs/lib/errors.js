@@ -1,6 +1,12 @@
-/** @import { ErrorKind, Reply } from "../minime.js" */
+import { inspect } from "node:util";
+import { encode } from "./json.js";
+
+/** @import { ErrorKind, Reply, Usage } from "../minime.js" */
 
 export class MiniMeError extends Error {
+  /** @type {Usage | undefined} */
+  usage;
+
   /**
    * @param {ErrorKind} kind
    * @param {string} message
@@ -75,26 +81,40 @@ export class OutputError extends MiniMeError {
   constructor(message, reply) {
     super("output", message);
     this.reply = reply;
+    this.usage = reply?.usage;
   }
 }
 
+/** @typedef {{ code?: number, message?: string, data?: any }} WireError */
+
 /**
  * The typed form of a JSON-RPC error.
- * @param {{ code?: number, message?: string, data?: any }} error
+ * @param {WireError} error
  */
-export function fromWire({ code, message = "the agent answered with an error", data }) {
+export function fromWire(error) {
+  return Object.assign(ofItsKind(error), { usage: error.data?.mm?.usage });
+}
+
+/** @param {WireError} error */
+function ofItsKind({ code, message = "the agent answered with an error", data }) {
   const { kind, cause, status } = data?.mm ?? {};
   if (kind === "config") return new ConfigError(message);
   if (kind === "model") return new ModelError(message, cause, status ?? undefined);
   if (kind === "output") return new OutputError(message);
   if (typeof kind === "string") return new MiniMeError(kind, message);
   // Other agents tend to keep the cause in `data`, behind a message such as "Internal error".
-  return new ProtocolError(data == null ? message : `${message}: ${JSON.stringify(data)}`, code);
+  return new ProtocolError(data == null ? message : `${message}: ${encode(data)}`, code);
 }
 
-/** @param {unknown} thrown */
+/**
+ * Libraries throw plain objects too, and a refused connection is an AggregateError with no message of its own.
+ * @param {any} thrown
+ * @returns {string}
+ */
 export function messageOf(thrown) {
-  return thrown instanceof Error ? thrown.message : String(thrown);
+  if (typeof thrown?.message === "string" && thrown.message) return thrown.message;
+  if (thrown instanceof AggregateError) return thrown.errors.map(messageOf).join("; ");
+  return typeof thrown === "object" && !(thrown instanceof Error) ? inspect(thrown) : String(thrown);
 }
 
 /** @param {string} message */

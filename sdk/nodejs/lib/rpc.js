@@ -1,5 +1,6 @@
 // JSON-RPC 2.0 over any transport. It knows nothing of agents.
 import { fromWire, messageOf, MiniMeError } from "./errors.js";
+import { decode, encode } from "./json.js";
 
 /**
  * What carries whole messages to an agent and back.
@@ -94,7 +95,7 @@ export class Rpc {
   /** @param {string} text */
   #receive(text) {
     const frame = decode(text);
-    if (!frame || this.#ended) return;
+    if (!frame || this.#ended) return; // A line that isn't JSON, such as a banner, is skipped.
     const { id, method } = frame;
     const params = frame.params ?? {};
     if (method === undefined) this.#settle(frame);
@@ -128,29 +129,5 @@ export class Rpc {
     } finally {
       this.#incoming.delete(id);
     }
-  }
-}
-
-// Half of a surrogate pair can be written in JSON but not in UTF-8, and strict peers drop the whole frame.
-const ESCAPED_SURROGATE = /\\ud[89a-f]/i;
-
-/** @type {(key: string, value: unknown) => unknown} */
-const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
-
-/** @param {object} frame */
-function encode(frame) {
-  const text = JSON.stringify(frame);
-  return ESCAPED_SURROGATE.test(text) ? JSON.stringify(frame, wellFormed) : text;
-}
-
-/**
- * A line that isn't JSON, such as a banner, is skipped.
- * @param {string} text
- */
-function decode(text) {
-  try {
-    return ESCAPED_SURROGATE.test(text) ? JSON.parse(text, wellFormed) : JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }

@@ -3,17 +3,27 @@
 /** @import { JsonSchema, Schema, StandardSchema } from "../minime.js" */
 
 /**
- * @param {Schema} schema
+ * @param {unknown} schema
  * @returns {schema is StandardSchema}
  */
-const isStandard = (schema) => "~standard" in schema;
+const isStandard = (schema) => "~standard" in Object(schema);
+
+/**
+ * What `z.toJSONSchema` gives is a Standard Schema too, but a plain object, and can be part of a JSON Schema.
+ * @param {unknown} value
+ */
+const isBareField = (value) => isStandard(value) && Object.getPrototypeOf(value) !== Object.prototype;
 
 /**
  * @param {Schema} schema
  * @returns {JsonSchema}
  */
 export function toJsonSchema(schema) {
-  if (!isStandard(schema)) return schema;
+  if (!isStandard(schema)) {
+    // As JSON Schema, `{ id: z.string() }` would allow anything.
+    if (typeof schema === "object" && !Object.values(schema).some(isBareField)) return schema;
+    throw new TypeError("a schema is JSON Schema, or one schema of a library, such as z.object({ ... })");
+  }
   const { jsonSchema } = schema["~standard"];
   if (!jsonSchema) {
     throw new TypeError(

@@ -1,5 +1,5 @@
 // One conversation: its queue of turns, and the callbacks that the agent makes for it.
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
 import { unlessAborted } from "./abort.js";
 import { ExitedError, MiniMeError } from "./errors.js";
 import { CANCELLED, decide, toOutcome } from "./permission.js";
@@ -33,6 +33,8 @@ const callers = new AsyncLocalStorage();
 export class Session {
   #connection;
   #setup;
+  /** Where callbacks run between turns. The reader's context is that of whoever started the agent. */
+  #context = new AsyncResource("MiniMeSession");
   /** @type {Set<Turn>} */
   #turns = new Set();
   /** @type {Turn | undefined} */
@@ -181,7 +183,7 @@ export class Session {
   }
 
   /**
-   * Runs the program's code off the reader, in the context of whoever began the turn.
+   * Runs the program's code off the reader, in the context of whoever began the turn, or else the session.
    * @template T
    * @param {() => Promise<T>} callback
    */
@@ -192,7 +194,7 @@ export class Session {
       return callers.run([...(callers.getStore() ?? []), caller], callback);
     };
     try {
-      return await (this.#running?.context.runInAsyncScope(enter) ?? enter());
+      return await (this.#running?.context ?? this.#context).runInAsyncScope(enter);
     } finally {
       caller.waiting = false;
     }

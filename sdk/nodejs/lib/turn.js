@@ -1,5 +1,6 @@
 // One prompt, from the call to its reply.
 import { AsyncResource } from "node:async_hooks";
+import { onAbort } from "./abort.js";
 import { Backlog } from "./backlog.js";
 import { messageOf, MiniMeError, OutputError, ProtocolError } from "./errors.js";
 import { toBlocks } from "./prompt.js";
@@ -32,6 +33,7 @@ export class Turn {
   #result;
   #resultWanted = false;
   #iterated = false;
+  #left = false;
   /** @type {"awaited" | "stalled" | "done" | undefined} */
   #state;
   /**
@@ -39,7 +41,7 @@ export class Turn {
    * @type {string | undefined}
    */
   #sessionId;
-  /** @type {Error | undefined} */
+  /** @type {MiniMeError | undefined} */
   #overflow;
 
   /**
@@ -78,7 +80,7 @@ export class Turn {
         return turn.#result;
       },
       cancel: () => this.cancel(),
-      [Symbol.asyncIterator]: () => this.#events(),
+      [Symbol.asyncIterator]: () => this.#iterator(),
     };
   }
 
@@ -107,19 +109,34 @@ export class Turn {
     this.#report();
   }
 
-  async *#events() {
+  /**
+   * Not a generator, whose `return` would wait for the next event: a web stream that is closed must cancel now.
+   * @returns {AsyncIterableIterator<api.TurnEvent>}
+   */
+  #iterator() {
     if (this.#iterated) throw new TypeError("a turn can be iterated only once");
     this.#iterated = true;
-    try {
-      for (let event; (event = await this.#backlog.take());) {
-        this.#report();
-        yield event;
-      }
-      await this.#result;
-    } finally {
-      this.#backlog.discard();
-      this.cancel();
+    const events = this.#events();
+    return {
+      next: () => events.next(),
+      return: () => {
+        this.#left = true;
+        this.#backlog.discard();
+        this.cancel();
+        return events.return();
+      },
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
+  }
+
+  async *#events() {
+    for (let event; (event = await this.#backlog.take());) {
+      this.#report();
+      yield event;
     }
+    if (!this.#left) await this.#result;
   }
 
   /** Tells the connection whether anyone is waiting for this turn's next frame. */
@@ -136,26 +153,25 @@ export class Turn {
    * @param {Schedule} schedule
    * @returns {Promise<api.Reply<any>>}
    */
-  async #run(prompt, { output, signal, timeoutMs = Infinity, traceparent }, schedule) {
-    const cancel = () => this.cancel();
-    const timer = timeoutMs <= LONGEST_TIMER_MS ? setTimeout(cancel, timeoutMs) : undefined;
+  async #run(prompt, options, schedule) {
+    let timer, stopListening;
     try {
+      const { output, signal, timeoutMs, traceparent } = checked(options);
       this.#report();
-      signal?.addEventListener("abort", cancel);
-      if (signal?.aborted) cancel();
+      if (timeoutMs <= LONGEST_TIMER_MS) timer = setTimeout(() => this.cancel(), timeoutMs);
+      if (signal) stopListening = onAbort(signal, () => this.cancel());
 
       if (output) this.#connection.require("typed answers");
       const mm = output && { output: toJsonSchema(output) };
       const _meta = mm || traceparent ? { mm, traceparent } : undefined;
       const params = { prompt: toBlocks(prompt, this.#connection), _meta };
       const response = await schedule(this, (sessionId) => this.#exchange(sessionId, params));
-      if (this.#overflow) throw this.#overflow;
-
       const reply = this.transcript.reply(response ?? { stopReason: "cancelled" });
+      if (this.#overflow) throw Object.assign(this.#overflow, { usage: reply.usage });
       return output ? await withOutput(reply, output) : reply;
     } finally {
       clearTimeout(timer);
-      signal?.removeEventListener?.("abort", cancel);
+      stopListening?.();
       this.#backlog.end();
       this.#connection.track(this, (this.#state = "done"));
     }
@@ -175,6 +191,23 @@ export class Turn {
       this.#sessionId = undefined;
     }
   }
+}
+
+/**
+ * An option that was ignored, such as `onPermission` or `timeout`, would leave the turn without its guard.
+ * @param {api.RunOptions} options
+ */
+function checked({ output, signal, timeoutMs, traceparent, ...others }) {
+  const [stray] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
+  if (stray) {
+    throw new TypeError(
+      `${stray} is not an option of a turn, which takes output, signal, timeoutMs and traceparent`,
+    );
+  }
+  timeoutMs ??= Infinity;
+  if (typeof timeoutMs !== "number" || Number.isNaN(timeoutMs)) throw new TypeError("timeoutMs is a number");
+  if (signal && !signal.addEventListener) throw new TypeError("signal is an AbortSignal");
+  return { output, signal, timeoutMs, traceparent };
 }
 
 /**

@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { getEventListeners, once } from "node:events";
+import { Readable } from "node:stream";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { Agent, ConfigError, file, image, OutputError, ProtocolError, StartError, tool } from "mini-me";
 import { z } from "zod";
 import { runCommand } from "../../../tests/support/command.js";
@@ -22,6 +24,13 @@ async function start(t, contents, options) {
   });
   folder.defer(() => agent.close());
   return agent;
+}
+
+/** Has the model call a function, and gives that call as it ended. */
+async function callOnce(t, definition, args) {
+  const tools = [tool({ name: "f", description: "Does it.", ...definition })];
+  const agent = await start(t, { script: [call("f", args), ECHO] }, { tools });
+  return (await agent.run("Go")).toolCalls[0];
 }
 
 async function misbehave(t, behaviour, options) {
@@ -82,9 +91,10 @@ test("a signal cancels, before the turn too, and keeps no listener", async (t) =
   assert.deepEqual(getEventListeners(controller.signal, "abort"), []);
 });
 
-test("a timeout too long for a timer doesn't fire at once", async (t) => {
+test("a timeout that is null, or too long for a timer, doesn't fire at once", async (t) => {
   const agent = await start(t, { script: [{ pause: 0.05, text: "Hi" }] });
-  assert.equal((await agent.run("Hi", { timeoutMs: 2 ** 40 })).stopReason, "end_turn");
+  for (const timeoutMs of [null, 2 ** 40])
+    assert.equal((await agent.run("Hi", { timeoutMs })).stopReason, "end_turn");
 });
 
 test("cancelling a queued turn spares the running one; the session's cancel spares none", async (t) => {
@@ -163,9 +173,109 @@ test("a Standard Schema's defaults and refinements apply to arguments and answer
 });
 
 test("a value that isn't JSON is a tool error", async (t) => {
-  const big = tool({ name: "big", description: "Counts far.", run: () => 1n });
-  const agent = await start(t, { script: [call("big"), ECHO] }, { tools: [big] });
-  assert.match((await agent.run("Go")).text, /BigInt/);
+  const circle = {};
+  circle.self = circle;
+  assert.match((await callOnce(t, { run: () => circle })).output, /circular/);
+});
+
+test("a Map and a Set in a result keep their content", async (t) => {
+  const run = () => [new Map([["tags", new Set(["a"])]]), new Map([[{ id: 1 }, 2]])];
+  assert.equal((await callOnce(t, { run })).output, '[{"tags":["a"]},[[{"id":1},2]]]');
+});
+
+test("whatever a function throws, the model reads its cause", async (t) => {
+  for (const [thrown, output] of [
+    [{ code: 116, message: "No rows" }, /^No rows$/],
+    [Object.assign(Object.create(null), { status: 404 }), /status: 404/],
+    [
+      new AggregateError([new Error("IPv6 refused"), new Error("IPv4 refused")]),
+      /IPv6 refused; IPv4 refused/,
+    ],
+    [new RangeError(), /RangeError/],
+  ]) {
+    assert.match((await callOnce(t, { run: () => Promise.reject(thrown) })).output, output);
+  }
+});
+
+test("large integers keep their digits on the way to a function and back", async (t) => {
+  const json = String.raw`{"ids":[9007199254740993,-9223372036854775808,9007199254740991],"ratio":0.12345678901234568,"text":"\\\":9007199254740993\\"}`;
+  let seen;
+  const made = await callOnce(t, { parameters: { type: "object" }, run: (args) => (seen = args) }, json);
+  assert.deepEqual(seen, { ...JSON.parse(json), ids: [2n ** 53n + 1n, -(2n ** 63n), 2 ** 53 - 1] });
+  assert.deepEqual(made.arguments, seen);
+  assert.equal(made.output, json);
+  assert.equal(
+    (await callOnce(t, { run: () => [10n ** 25n + 1n] })).output,
+    '["10000000000000000000000001"]',
+  );
+});
+
+test("a large integer is never rounded to fit a number", async (t) => {
+  const [json, asNumber] = ['{"id":9007199254740993}', z.object({ id: z.number() })];
+  const made = await callOnce(t, { parameters: asNumber, run: () => "ran" }, json);
+  assert.equal(made.status, "failed");
+  assert.match(made.output, /id: .*expected number/);
+
+  const agent = await start(t, { script: [call("final_answer", json)] });
+  assert.deepEqual((await agent.run("Go", { output: { type: "object" } })).output, { id: 2n ** 53n + 1n });
+  await assert.rejects(agent.run("Go", { output: asNumber }), OutputError);
+});
+
+test("a hook can halt the turn", async (t) => {
+  const hooks = { pre_tool_use: [() => ({ continue: false, stopReason: "Over budget" })] };
+  const agent = await start(t, { agent: { tools: ["list_files"] }, script: [call("list_files")] }, { hooks });
+  const { stopReason, reason } = await agent.run("Go");
+  assert.deepEqual([stopReason, reason], ["refusal", "Over budget"]);
+});
+
+test("a session ends in the context of whoever opened it, not of whoever started the agent", async (t) => {
+  const customer = new AsyncLocalStorage();
+  const seen = [];
+  const hooks = { session_end: [() => void seen.push(customer.getStore())] };
+  const agent = await customer.run("Ada", () => start(t, { script: [ECHO] }, { hooks }));
+  await customer.run("Bob", () => agent.run("Hi"));
+  await agent.close();
+  assert.deepEqual(seen, ["Bob"]);
+});
+
+test("of two resumes at once, one gets the session and the other is told so", async (t) => {
+  const agent = await start(t, { script: [{ ...ECHO, repeat: true }] });
+  const saved = await agent.newSession();
+  await saved.run("Hi");
+  await saved.close();
+  const first = agent.resumeSession(saved.id);
+  await assert.rejects(agent.loadSession(saved.id), { kind: "busy" });
+  assert.equal((await (await first).run("Again")).text, "Again");
+});
+
+test("closing the agent cancels a run that has only just begun", async (t) => {
+  const agent = await start(t, { script: [SLOW] });
+  const [reply] = await Promise.all([agent.run("Count"), agent.close()]);
+  assert.equal(reply.stopReason, "cancelled");
+});
+
+test(
+  "destroying a stream made of a turn cancels it while the model is silent",
+  { timeout: 60_000 },
+  async (t) => {
+    const turn = (await start(t, { script: [SLOW] })).stream("Count");
+    const readable = Readable.from(turn);
+    await once(readable, "data");
+    await setImmediate();
+    readable.destroy();
+    assert.equal((await turn.result).stopReason, "cancelled");
+  },
+);
+
+test("any number of turns can share a signal", async (t) => {
+  const agent = await start(t, { script: [SLOW, ECHO] });
+  const controller = new AbortController();
+  const { signal } = controller;
+  const running = Array.from({ length: 12 }, () => agent.run("Count", { signal }));
+  await agent.run("Hi", { signal });
+  assert.equal(getEventListeners(signal, "abort").length, 1, "Node.js warns of a leak at eleven");
+  controller.abort();
+  for (const reply of await Promise.all(running)) assert.equal(reply.stopReason, "cancelled");
 });
 
 test("a traceparent travels under the key that ACP reserves for it", async (t) => {
@@ -203,10 +313,24 @@ test("mistakes in options and prompts are named", async (t) => {
   });
   await assert.rejects(Agent.start({ onPermision: () => true }), /onPermision is not an option/);
   await assert.rejects(Agent.start({ tools: [() => 1] }), /wrap a function in tool/);
+  await assert.rejects(
+    Agent.start({ permissions: { deny: () => true } }),
+    /permissions\.deny is not an option/,
+  );
+  await assert.rejects(Agent.start({ agents: { helper: new URL(import.meta.url) } }), /agents\.helper.*URL/);
+  const taking = (parameters) => Agent.start({ tools: [tool({ name: "find", parameters, run() {} })] });
+  await assert.rejects(taking({ id: z.string() }), /TypeError: tool find: .*z\.object/);
+  await assert.rejects(taking(z.object({ day: z.date() })), /TypeError: tool find: Date/);
   await assert.rejects(Agent.spawn("goose acp"), /is an array/);
   await assert.rejects(image(Buffer.from("text")), /not a PNG/);
   const agent = await misbehave(t, {});
   await assert.rejects(agent.run(["Read", file(new URL(import.meta.url))]), /await missing/);
+  await assert.rejects(
+    agent.run("Hi", { onPermission: () => false }),
+    /onPermission is not an option of a turn/,
+  );
+  await assert.rejects(agent.run("Hi", { timeoutMs: NaN }), /timeoutMs is a number/);
+  await assert.rejects(agent.run("Hi", { signal: new AbortController() }), /signal is an AbortSignal/);
 });
 
 test("a file that isn't text is attached as bytes", async (t) => {

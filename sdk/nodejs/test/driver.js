@@ -113,9 +113,9 @@ async function performAll(list = []) {
     try {
       await print({ id: step.id, ...(await steps[step.do](step)) });
     } catch (error) {
-      const { kind, message, status, stderr, reason: cause } = error;
+      const { kind, message, status, stderr, usage, reason: cause } = error;
       const described =
-        error instanceof MiniMeError ? { kind, message, status, stderr, cause } : { bug: error.stack };
+        error instanceof MiniMeError ? { kind, message, status, stderr, usage, cause } : { bug: error.stack };
       await print({ id: step.id, error: described });
     }
   }

@@ -25,7 +25,8 @@ await using started = await Agent.start({
   model: { name: "m", base_url: "http://localhost:8080/v1", api: "chat" },
   tools: ["shell", double, { name: "date", run: "date" }],
   hooks: {
-    stop: [() => ({ decision: "block" })],
+    stop: [(input) => (input.stop_hook_active ? undefined : { decision: "block" })],
+    post_tool_use: [() => ({ continue: false, stopReason: "Enough" })],
     pre_tool_use: [{ match: "shell", run: (input) => void input.cwd }],
   },
   agents: { helper: { tools: [double] }, tester: "tester.yaml" },
