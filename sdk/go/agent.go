@@ -3,11 +3,13 @@ package minime
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
+	"unicode/utf8"
 )
 
 // closeSessionsWithin is how long [Agent.Close] waits for turns to stop and for session_end hooks.
@@ -110,6 +112,9 @@ func (a *Agent) locate(dir string) (string, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
+	}
+	if !utf8.ValidString(dir) { // JSON would name another folder.
+		return "", fmt.Errorf("the path %q is not UTF-8", dir)
 	}
 	_, err = os.Stat(dir + string(filepath.Separator)) // The separator rules out a file.
 	return dir, err

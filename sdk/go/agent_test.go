@@ -23,6 +23,7 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		"no-such-mm":      {minime.WithBinary("no-such-mm"), exec.ErrNotFound},
 		"nowhere":         {minime.WithDir("nowhere"), fs.ErrNotExist},
 		"not a directory": {minime.WithDir("agent.yaml"), minime.ErrStart},
+		"not UTF-8":       {minime.WithDir("caf\xe9"), minime.ErrStart},
 		"function pipe":   {minime.WithTools(noSchema), minime.ErrConfig},
 		"has no Call":     {minime.WithTools(minime.Function{Name: "empty"}), minime.ErrConfig},
 		"tool 0 is nil":   {minime.WithTools(nil), minime.ErrConfig},

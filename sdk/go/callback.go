@@ -74,17 +74,20 @@ func (s *Session) waitsFor(ctx context.Context) bool {
 	return false
 }
 
-func (s *Session) callBack(wanted context.Context, request agentRequest) (any, error) {
+func (s *Session) callBack(wanted context.Context, t *Turn, request agentRequest) (any, error) {
 	fn, ok := s.callbacks[request.Function]
 	if !ok {
 		return nil, fmt.Errorf("the client has no function %q", request.Function)
 	}
-	return s.invoke(wanted, s.running(), request, fn)
+	return s.invoke(wanted, t, request, fn)
 }
 
 // invoke runs the program's code with the values of the turn's context, if there is a turn. It
 // returns when that code does, or as soon as wanted ends.
 func (s *Session) invoke(wanted context.Context, t *Turn, request agentRequest, fn callback) (any, error) {
+	if wanted.Err() != nil {
+		return nil, wanted.Err()
+	}
 	values := context.Background()
 	if t != nil {
 		values = context.WithoutCancel(t.ctx)

@@ -3,6 +3,7 @@ package minime_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io/fs"
 	"log/slog"
 	"math"
@@ -107,8 +108,7 @@ func TestHookVerdicts(t *testing.T) {
 		return minime.Deny("asked")
 	}))
 	run := func(output minime.HookOutput) string {
-		hook := minime.Hook{Func: func(context.Context, minime.HookInput) (minime.HookOutput, error) { return output, nil }}
-		guarded := minime.Definition{Yolo: new(true), Hooks: minime.Hooks{PreToolUse: []minime.Hook{hook}}}
+		guarded := beforeTools(func(context.Context, minime.HookInput) (minime.HookOutput, error) { return output, nil })
 		return stops(t, newSession(t, agent, guarded).Stream(t.Context(), "Go"), minime.EndTurn).Text
 	}
 	contains(t, run(minime.HookOutput{Verdict: minime.VerdictBlock, Reason: "Code freeze"}), "Code freeze")
@@ -116,4 +116,24 @@ func TestHookVerdicts(t *testing.T) {
 	contains(t, run(minime.HookOutput{Verdict: "blok"}), "blok")
 	neverActed(t)
 	contains(t, run(minime.HookOutput{Verdict: minime.VerdictAllow, Context: "Take care"}), "Take care")
+}
+
+func beforeTools(fn minime.HookFunc) minime.Definition {
+	return minime.Definition{Yolo: new(true), Hooks: minime.Hooks{PreToolUse: []minime.Hook{{Func: fn}}}}
+}
+
+func TestAHookCanHaltTheTurn(t *testing.T) {
+	agent := start(t, actByCommand, callThenEcho, beforeTools(func(context.Context, minime.HookInput) (minime.HookOutput, error) {
+		return minime.HookOutput{Verdict: minime.VerdictHalt, Reason: "Over budget"}, nil
+	}))
+	contains(t, stops(t, agent.Stream(t.Context(), "Go"), minime.Refusal).Reason, "Over budget")
+	neverActed(t)
+}
+
+func TestARecursiveTypeTakesParametersOfYourOwn(t *testing.T) {
+	type tree struct{ Children []tree }
+	count := minime.Func("act", "Counts.", func(_ context.Context, root tree) (int, error) { return len(root.Children), nil })
+	count.Parameters = json.RawMessage(`{"type": "object", "properties": {"Children": {"items": {"$ref": "#"}}}}`)
+	agent := start(t, "", `[{calls: [{name: act, arguments: {Children: [{}, {}]}}]}, {echo: input}]`, minime.WithTools(count))
+	equal(t, stops(t, agent.Stream(t.Context(), "Go"), minime.EndTurn).Text, "2")
 }

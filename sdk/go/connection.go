@@ -192,22 +192,23 @@ func (c *connection) Notify(method string, params json.RawMessage) {
 	}
 }
 
-// Serve implements [jsonrpc.Handler].
-func (c *connection) Serve(ctx context.Context, method string, params json.RawMessage) (any, error) {
-	var serve func(*Session, context.Context, agentRequest) (any, error)
+// Accept implements [jsonrpc.Handler].
+func (c *connection) Accept(method string, params json.RawMessage) jsonrpc.Task {
+	var serve func(*Session, context.Context, *Turn, agentRequest) (any, error)
 	switch method {
 	case "session/request_permission":
 		serve = (*Session).askPermission
 	case "_mm/function", "_mm/hook":
 		serve = (*Session).callBack
 	default:
-		return nil, jsonrpc.ErrNoMethod
+		return jsonrpc.Fail(jsonrpc.ErrNoMethod)
 	}
 	var request agentRequest
 	jsonrpc.Decode(params, &request)
 	s := c.session(request.SessionID)
 	if s == nil {
-		return nil, fmt.Errorf("no session %q is open", request.SessionID)
+		return jsonrpc.Fail(fmt.Errorf("no session %q is open", request.SessionID))
 	}
-	return serve(s, ctx, request)
+	t := s.running() // By the time that the task runs, it could be the next, with another's context.
+	return func(wanted context.Context) (any, error) { return serve(s, wanted, t, request) }
 }

@@ -65,6 +65,16 @@ func (e *ModelError) Error() string { return "minime: " + e.Message }
 
 func (e *ModelError) Unwrap() error { return ErrModel }
 
+// A TurnError wraps the error of a turn whose cost is known.
+type TurnError struct {
+	Usage Usage // What the turn had spent, as in [Reply.Usage].
+	Err   error
+}
+
+func (e *TurnError) Error() string { return e.Err.Error() }
+
+func (e *TurnError) Unwrap() error { return e.Err }
+
 // kindError gives any other error a kind.
 type kindError struct {
 	kind Kind
@@ -97,23 +107,30 @@ func classify(err error) error {
 		return ErrRequest.errorf("%w", err)
 	}
 
-	var data struct {
-		MM struct {
-			Kind   Kind
-			Cause  string
-			Status int
-		}
-	}
-	jsonrpc.Decode(answer.Data, &data)
+	details := detailsOf(answer)
 	message := cmp.Or(answer.Message, "the agent answered with an error")
 	switch {
-	case data.MM.Kind == ErrModel:
-		return &ModelError{Message: message, Cause: data.MM.Cause, Status: data.MM.Status}
-	case data.MM.Kind != "":
-		return data.MM.Kind.errorf("%s", message)
+	case details.Kind == ErrModel:
+		return &ModelError{Message: message, Cause: details.Cause, Status: details.Status}
+	case details.Kind != "":
+		return details.Kind.errorf("%s", message)
 	case answer.Data != nil: // Other agents keep the cause here, behind "Internal error".
 		return ErrProtocol.errorf("%s (code %d): %s", message, answer.Code, answer.Data)
 	default:
 		return ErrProtocol.errorf("%s (code %d)", message, answer.Code)
 	}
+}
+
+// errorDetails are what mm adds to an error, for programs.
+type errorDetails struct {
+	Kind   Kind
+	Cause  string
+	Status int
+	Usage  *Usage
+}
+
+func detailsOf(answer *jsonrpc.Error) errorDetails {
+	var data struct{ MM errorDetails }
+	jsonrpc.Decode(answer.Data, &data)
+	return data.MM
 }

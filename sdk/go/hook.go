@@ -3,6 +3,7 @@ package minime
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -49,8 +50,8 @@ type HookInput struct {
 // A HookOutput is what a hook makes of an event. The zero value lets it pass.
 type HookOutput struct {
 	Verdict      Verdict
-	Reason       string // Why it is blocked, for the model.
-	UpdatedInput any    // In PreToolUse, the call's new arguments.
+	Reason       string // Why it is blocked, for the model; or why it is halted, for [Reply.Reason].
+	UpdatedInput any    // In PreToolUse, the call's new arguments. Decode the old with [Unmarshal].
 	Context      string // More for the model to read.
 }
 
@@ -62,6 +63,7 @@ const (
 	VerdictBlock Verdict = "block"
 	VerdictAllow Verdict = "allow"
 	VerdictAsk   Verdict = "ask"
+	VerdictHalt  Verdict = "halt" // Ends the whole turn, with [Refusal].
 )
 
 // MarshalJSON gives the form of an agent file.
@@ -94,11 +96,29 @@ func (f HookFunc) serve(ctx context.Context, request agentRequest) (any, error) 
 		return nil, err
 	}
 	output, err := f(ctx, input)
-	return object{"output": output.envelope()}, err
+	if err != nil {
+		return nil, err
+	}
+	if output.UpdatedInput != nil {
+		updated, err := json.Marshal(output.UpdatedInput)
+		if err == nil {
+			err = checkUnrounded(input.ToolInput, updated)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("UpdatedInput: %w", err)
+		}
+	}
+	return object{"output": output.envelope()}, nil
 }
 
 // envelope is what a command hook would print.
 func (o HookOutput) envelope() any {
+	if o.Verdict == VerdictHalt {
+		return struct {
+			Continue   bool   `json:"continue"`
+			StopReason string `json:"stopReason,omitempty"`
+		}{false, o.Reason}
+	}
 	var e struct {
 		Decision Verdict `json:"decision,omitempty"`
 		Reason   string  `json:"reason,omitempty"`

@@ -36,7 +36,7 @@ func outputOption[T any](schema json.RawMessage, err error, into *T) TurnOption 
 	}
 	store := func(answer json.RawMessage) error {
 		var value T
-		if err := json.Unmarshal(answer, &value); err != nil {
+		if err := Unmarshal(answer, &value); err != nil {
 			return ErrOutput.errorf("the typed answer doesn't fit %v: %w", reflect.TypeFor[T](), err)
 		}
 		*into = value

@@ -50,8 +50,7 @@ func (d Decision) outcome(options []permissionOption) object {
 	return questionCancelled
 }
 
-func (s *Session) askPermission(wanted context.Context, request agentRequest) (any, error) {
-	t := s.running()
+func (s *Session) askPermission(wanted context.Context, t *Turn, request agentRequest) (any, error) {
 	if t == nil { // Some agents work on between turns.
 		call := new(transcript).updateCall(request.ToolCall, s.id)
 		return s.decide(wanted, nil, call).outcome(request.Options), nil

@@ -23,7 +23,7 @@ const (
 	Cancelled       StopReason = "cancelled"         // The program cancelled.
 	MaxTokens       StopReason = "max_tokens"        // A limit on tokens was reached.
 	MaxTurnRequests StopReason = "max_turn_requests" // A limit on steps or time was reached.
-	Refusal         StopReason = "refusal"           // A hook blocked the prompt, or the model declined.
+	Refusal         StopReason = "refusal"           // A hook blocked the prompt or halted, or the model declined.
 )
 
 // Usage counts a turn's tokens, those of called agents included.

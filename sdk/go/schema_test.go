@@ -2,6 +2,7 @@ package minime_test
 
 import (
 	"encoding/json"
+	"log/slog"
 	"net/netip"
 	"reflect"
 	"testing"
@@ -15,8 +16,8 @@ func hasSchema[T any](t *testing.T, want string) {
 	schema, err := minime.SchemaFor[T]()
 	check(t, err)
 	var gotValue, wantValue any
-	check(t, json.Unmarshal(schema, &gotValue))
-	check(t, json.Unmarshal([]byte(want), &wantValue))
+	check(t, minime.Unmarshal(schema, &gotValue))
+	check(t, minime.Unmarshal([]byte(want), &wantValue))
 	if !reflect.DeepEqual(gotValue, wantValue) {
 		t.Errorf("%v has the schema %s, want %s", reflect.TypeFor[T](), schema, want)
 	}
@@ -52,21 +53,73 @@ func TestSchemaFollowsHowATypeIsDecoded(t *testing.T) {
 	hasSchema[json.Number](t, `{"type": "number"}`)
 	hasSchema[[]byte](t, `{"type": "string", "contentEncoding": "base64"}`)
 	hasSchema[map[string]netip.Addr](t, `{"type": "object", "additionalProperties": {"type": "string"}}`)
+	hasSchema[map[int]any](t, `{"type": "object", "patternProperties": {"^-?[0-9]+$": {}}, "additionalProperties": false}`)
+	hasSchema[[2]int8](t, `{
+		"type": "array", "minItems": 2, "maxItems": 2, "items": {"type": "integer", "minimum": -128, "maximum": 127}
+	}`)
+	hasSchema[uint32](t, `{"type": "integer", "minimum": 0, "maximum": 4294967295}`)
+	hasSchema[uint64](t, `{"type": "integer", "minimum": 0}`)
+}
+
+func TestSchemaOfEmbeddedStructs(t *testing.T) {
+	type User struct {
+		ID    string `json:"user"`
+		Label string `json:"label"`
+		Twice string
+	}
+	type Team struct {
+		ID    string `json:"team"`
+		Twice string
+	}
+	type Meta struct{}
+	type Cache struct{ Hits int }
+	type member struct {
+		User
+		*Team
+		Meta  `json:"meta"`
+		Cache `json:"-"`
+		Shown bool `json:"label,omitempty"`
+	}
+	schema, err := minime.SchemaFor[member]()
+	check(t, err)
+	equal(t, string(schema), `{"type":"object","properties":{"user":{"type":"string"},"team":{"type":"string"},`+
+		`"meta":{"type":"object","properties":{},"additionalProperties":false},"label":{"type":"boolean"}},`+
+		`"required":["user","team","meta"],"additionalProperties":false}`)
+}
+
+func TestTagsOnOddTypes(t *testing.T) {
+	type job struct {
+		Level  slog.Level       `json:",omitzero" enum:"INFO,WARN"`
+		Shards map[string][]int `json:",omitzero" enum:"9007199254740993"`
+		Parent *int64           `json:",omitzero,string"`
+		Wait   time.Duration    `json:",omitzero" jsonschema:"0=none."`
+	}
+	hasSchema[job](t, `{
+		"type": "object", "additionalProperties": false,
+		"properties": {
+			"Level": {"enum": ["INFO", "WARN"]},
+			"Shards": {
+				"type": "object",
+				"additionalProperties": {"type": "array", "items": {"type": "integer", "enum": [9007199254740993]}}
+			},
+			"Parent": {"type": ["null", "string"]},
+			"Wait": {"type": "integer", "description": "0=none. In nanoseconds."}
+		}
+	}`)
 }
 
 func TestTypesWithNoSchema(t *testing.T) {
 	type tree struct{ Children []tree }
-	type Named struct{ A int }
-	type embedding struct {
-		Named `json:"named"`
-	}
+	type hidden struct{ A int }
 	type badEnum struct {
-		Count int `enum:"few"`
+		Count int `enum:"true"`
 	}
 	for saying, schemaOf := range map[string]func() (json.RawMessage, error){
-		"cycle":       minime.SchemaFor[tree],
-		"field Named": minime.SchemaFor[embedding],
-		`"few"`:       minime.SchemaFor[badEnum],
+		"tree contains itself": minime.SchemaFor[tree],
+		"not exported":         minime.SchemaFor[struct{ *hidden }],
+		"field Cause":          minime.SchemaFor[struct{ Cause error }],
+		"key":                  minime.SchemaFor[map[bool]int],
+		`"true"`:               minime.SchemaFor[badEnum],
 	} {
 		if _, err := schemaOf(); err == nil {
 			t.Errorf("got no error, want one about %s", saying)

@@ -43,22 +43,30 @@ type Function struct {
 	// Calls can overlap. ctx has the values of the turn's context, [SessionID] and [CallID], and
 	// ends when the result is no longer wanted.
 	Call func(ctx context.Context, arguments json.RawMessage) (any, error)
-
-	err error // Why Parameters could not be derived.
 }
 
-// Func makes a tool of fn, as [Function.Call] describes. Args is a struct, and [SchemaFor] gives its schema.
+// Func makes a tool of fn, as [Function.Call] describes. Args is a struct, and [SchemaFor] gives its
+// schema, unless you then set Parameters.
 func Func[Args, Result any](name, description string, fn func(context.Context, Args) (Result, error)) Function {
-	schema, err := SchemaFor[Args]()
 	call := func(ctx context.Context, arguments json.RawMessage) (any, error) {
 		var args Args
-		if err := json.Unmarshal(arguments, &args); err != nil {
+		if err := Unmarshal(arguments, &args); err != nil {
 			return nil, fmt.Errorf("bad arguments: %w", err)
 		}
-		return fn(ctx, args)
+		result, err := fn(ctx, args)
+		return &result, err // By value, a big.Int's MarshalJSON would be out of reach, and it would be {}.
 	}
-	return Function{Name: name, Description: description, Parameters: schema, Call: call, err: err}
+	f := Function{Name: name, Description: description, Call: call}
+	if schema, err := SchemaFor[Args](); err != nil {
+		f.Parameters = noSchema{err}
+	} else {
+		f.Parameters = schema
+	}
+	return f
 }
+
+// noSchema stands for parameters that could not be derived.
+type noSchema struct{ cause error }
 
 // A boundFunction is a [Function] on the wire.
 type boundFunction struct {
@@ -74,8 +82,8 @@ func (c Command) bind(callbacks) (Tool, error)       { return c, nil }
 func (f boundFunction) bind(callbacks) (Tool, error) { return f, nil }
 
 func (f Function) bind(c callbacks) (Tool, error) {
-	if f.err != nil {
-		return nil, fmt.Errorf("the arguments of function %s: %w", f.Name, f.err)
+	if missing, ok := f.Parameters.(noSchema); ok {
+		return nil, fmt.Errorf("the arguments of function %s: %w", f.Name, missing.cause)
 	}
 	if f.Call == nil {
 		return nil, fmt.Errorf("function %s has no Call", f.Name)

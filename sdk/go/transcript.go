@@ -3,6 +3,7 @@ package minime
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -37,10 +38,22 @@ type response struct {
 	Meta       struct {
 		MM struct {
 			Reason string
-			Usage  Usage
+			Usage  *Usage
 			Output json.RawMessage
 		}
 	} `json:"_meta"`
+}
+
+// responseOf reads the outcome of a prompt. One that failed may still say what it spent.
+func responseOf(result json.RawMessage, err error) (r response, _ error) {
+	jsonrpc.Decode(result, &r)
+	if answer, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		r.Meta.MM.Usage = detailsOf(answer).Usage
+	}
+	if err == nil && r.StopReason == "" {
+		return r, ErrProtocol.errorf("the agent answered a prompt with no stopReason")
+	}
+	return r, classify(err)
 }
 
 // A transcript turns updates into events, and keeps what a reply is made of.
@@ -109,7 +122,7 @@ func (t *transcript) reply(r response) Reply {
 		ToolCalls:  slices.Clone(t.calls),
 		StopReason: r.StopReason,
 		Reason:     r.Meta.MM.Reason,
-		Usage:      r.Meta.MM.Usage,
+		Usage:      *cmp.Or(r.Meta.MM.Usage, new(Usage)),
 		Output:     r.Meta.MM.Output,
 	}
 	for _, id := range t.refused {

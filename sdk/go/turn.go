@@ -6,8 +6,6 @@ import (
 	"iter"
 	"sync"
 	"time"
-
-	"example.com/minime/internal/jsonrpc"
 )
 
 const (
@@ -39,7 +37,8 @@ type Turn struct {
 	impatience  *time.Timer // Set once the agent has been told to cancel.
 	overflowed  bool
 	finished    bool
-	interrupted error // The context's error, if it ended before the turn did.
+	interrupted error  // The context's error, if it ended before the turn did.
+	spent       *Usage // Nil if the agent didn't say.
 	reply       Reply
 	err         error
 }
@@ -84,6 +83,9 @@ func (t *Turn) Wait() (Reply, error) {
 	t.decoded.Do(func() { // Here, the program's UnmarshalJSON methods can't hold up the reader.
 		if t.err == nil {
 			t.err = t.request.output.decode(t.reply, t.interrupted)
+		}
+		if t.err != nil && t.spent != nil {
+			t.err = &TurnError{*t.spent, t.err}
 		}
 	})
 	return t.reply, t.err
@@ -133,12 +135,7 @@ func (t *Turn) send(sessionID string, answered func()) bool {
 		return false
 	}
 	err := t.conn.peer.Request("session/prompt", t.request.params(sessionID), func(result json.RawMessage, err error) {
-		var r response
-		jsonrpc.Decode(result, &r)
-		if err == nil && r.StopReason == "" {
-			err = ErrProtocol.errorf("the agent answered a prompt with no stopReason")
-		}
-		t.finish(r, classify(err))
+		t.finish(responseOf(result, err))
 		answered()
 	})
 	if err != nil {
@@ -218,7 +215,7 @@ func (t *Turn) end(r response, err error) {
 	if t.finished {
 		return
 	}
-	t.finished, t.reply, t.err = true, t.transcript.reply(r), err
+	t.finished, t.reply, t.spent, t.err = true, t.transcript.reply(r), r.Meta.MM.Usage, err
 	if t.overflowed {
 		t.err = ErrOverflow.errorf("the turn was cancelled: 64 MiB of its events were unread")
 	}

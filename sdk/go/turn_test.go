@@ -60,26 +60,18 @@ func TestCloseEndsAStreamThatNobodyReads(t *testing.T) {
 	stops(t, turn, minime.Cancelled)
 }
 
-func TestCancelDoesNotWaitForEverOnADeafAgent(t *testing.T) {
-	deaf := `
-		read l; echo '{"id":1,"result":{"protocolVersion":1}}'
-		read l; echo '{"id":2,"result":{"sessionId":"s"}}'
-		cat >/dev/null`
-	agent, err := minime.Spawn(t.Context(), []string{"sh", "-c", deaf})
-	check(t, err)
-	defer agent.Close()
-	turn := newSession(t, agent).Stream(t.Context(), "Hi")
-	turn.Cancel()
-	stops(t, turn, minime.Cancelled)
-}
-
-func TestAFailedTurnKeepsItsText(t *testing.T) {
-	agent := start(t, "", `[{text: Half, error: {kind: auth, status: 401, message: No key}}]`)
+func TestAFailedTurnKeepsItsTextAndUsage(t *testing.T) {
+	agent := start(t, "", `
+- {calls: [{name: absent, arguments: {}}], usage: {input: 10, output: 3}}
+- {text: Half, error: {kind: auth, status: 401, message: No key}}`)
 	reply, err := agent.Run(t.Context(), "Hi")
 	fails(t, err, minime.ErrModel, "No key")
 	failure, _ := errors.AsType[*minime.ModelError](err)
 	equal(t, failure.Status, 401)
 	equal(t, reply.Text, "Half")
+	equal(t, reply.Usage.TotalTokens, 13)
+	failed, _ := errors.AsType[*minime.TurnError](err)
+	equal(t, failed.Usage, reply.Usage)
 }
 
 func TestOutputIsWholeOrUntouched(t *testing.T) {

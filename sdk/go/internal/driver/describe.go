@@ -66,5 +66,8 @@ func describeError(err error) line {
 	if model, ok := errors.AsType[*minime.ModelError](err); ok {
 		described["status"], described["cause"] = model.Status, model.Cause
 	}
+	if failed, ok := errors.AsType[*minime.TurnError](err); ok {
+		described["usage"] = failed.Usage
+	}
 	return described
 }

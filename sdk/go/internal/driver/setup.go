@@ -90,7 +90,7 @@ func (d definition) typed() minime.Definition {
 }
 
 func as[T any](raw json.RawMessage) (value T, ok bool) {
-	err := json.Unmarshal(raw, &value)
+	err := minime.Unmarshal(raw, &value)
 	return value, err == nil
 }
 
@@ -124,13 +124,17 @@ func (c callback) function() minime.Function {
 func (c callback) hook(ctx context.Context, input minime.HookInput) (minime.HookOutput, error) {
 	printed, _ := as[struct {
 		Decision           minime.Verdict
-		Reason             string
+		Reason, StopReason string
+		Continue           *bool
 		HookSpecificOutput struct {
 			PermissionDecision                          minime.Verdict
 			PermissionDecisionReason, AdditionalContext string
 			UpdatedInput                                any
 		}
 	}](c.Answer)
+	if printed.Continue != nil && !*printed.Continue {
+		printed.Decision, printed.Reason = minime.VerdictHalt, printed.StopReason
+	}
 	specific := printed.HookSpecificOutput
 	if specific.PermissionDecision == "deny" {
 		specific.PermissionDecision = minime.VerdictBlock

@@ -17,7 +17,7 @@ const (
 )
 
 var (
-	// ErrNoMethod is what a [Handler] returns for a request that it doesn't know.
+	// ErrNoMethod is how a [Handler] fails a request that it doesn't know.
 	ErrNoMethod = errors.New("no such method")
 	// ErrTooLarge refuses a message that the other side would drop without an answer.
 	ErrTooLarge = errors.New("the message is over the protocol's limit of 64 MiB")

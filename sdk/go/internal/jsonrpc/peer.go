@@ -20,9 +20,15 @@ type Transport interface {
 type Handler interface {
 	// Notify runs on the reader, in the order of arrival, and must not block.
 	Notify(method string, params json.RawMessage)
-	// Serve runs in a goroutine of its own. ctx ends when the answer is no longer wanted.
-	Serve(ctx context.Context, method string, params json.RawMessage) (any, error)
+	// Accept does too, so that a request is judged by what came before it alone.
+	Accept(method string, params json.RawMessage) Task
 }
+
+// A Task answers a request, in a goroutine of its own. ctx ends when the answer is no longer wanted.
+type Task func(ctx context.Context) (any, error)
+
+// Fail is the task that answers with err.
+func Fail(err error) Task { return func(context.Context) (any, error) { return nil, err } }
 
 // An Answer takes the outcome of a request. It runs on the reader, before any later message is
 // handled, and must not block.
@@ -181,6 +187,7 @@ func (p *Peer) settle(response inbound) {
 }
 
 func (p *Peer) serve(request inbound) {
+	task := p.handler.Accept(request.Method, request.Params)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ended != nil {
@@ -189,7 +196,7 @@ func (p *Peer) serve(request inbound) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p.incoming[string(request.ID)] = cancel
 	go func() {
-		result, err := p.handler.Serve(ctx, request.Method, request.Params)
+		result, err := task(ctx)
 		p.stopServing(request.ID)
 		if err == nil {
 			err = p.send(outbound{ID: request.ID, Result: result})
