@@ -5,6 +5,8 @@ public enum JSON: Sendable, Hashable {
     case null
     case bool(Bool)
     case int(Int)
+    /// A whole number above `Int.max`.
+    case uint(UInt64)
     case double(Double)
     case string(String)
     case array([JSON])
@@ -12,8 +14,12 @@ public enum JSON: Sendable, Hashable {
 
     public var bool: Bool? { if case .bool(let value) = self { value } else { nil } }
     public var int: Int? { if case .int(let value) = self { value } else { nil } }
-    /// Any number, a whole one too.
-    public var double: Double? { if case .double(let value) = self { value } else { int.map(Double.init) } }
+    /// Any whole number that isn't negative.
+    public var uint: UInt64? { if case .uint(let value) = self { value } else { int.flatMap(UInt64.init(exactly:)) } }
+    /// Any number, or the nearest to a whole one.
+    public var double: Double? {
+        if case .double(let value) = self { value } else { int.map { Double($0) } ?? uint.map { Double($0) } }
+    }
     public var string: String? { if case .string(let value) = self { value } else { nil } }
     public var array: [JSON]? { if case .array(let value) = self { value } else { nil } }
     public var object: [String: JSON]? { if case .object(let value) = self { value } else { nil } }
@@ -24,9 +30,9 @@ public enum JSON: Sendable, Hashable {
         set { self = .object((object ?? [:]).merging([key: newValue]) { $1 }) }
     }
 
-    /// The JSON form of a value, with dates in ISO 8601.
+    /// The JSON form of a value, with dates in ISO 8601. A whole number beyond 64 bits is an error.
     public init(encoding value: some Encodable) throws {
-        self = try JSONDecoder().decode(JSON.self, from: Self.encoder.encode(value))
+        try self.init(exactly: Self.encoder.encode(value))
     }
 
     /// Makes a value of your own type from this one, with dates in ISO 8601.
@@ -35,11 +41,16 @@ public enum JSON: Sendable, Hashable {
         decoder.dateDecodingStrategy = .custom { decoder in
             let container = try decoder.singleValueContainer()
             let text = try container.decode(String.self)
-            // The built-in strategy refuses fractions of a second, which `date-time` allows.
             if let date = Date(iso8601: text) { return date }
             throw DecodingError.dataCorruptedError(in: container, debugDescription: "expected an ISO 8601 time")
         }
-        return try decoder.decode(type, from: serialized())
+        do {
+            return try decoder.decode(type, from: serialized())
+        } catch DecodingError.dataCorrupted(let context) where context.debugDescription.contains("not valid JSON") {
+            // The text is valid. These are Foundation's words for a number that doesn't fit.
+            let cause = "a number is out of its type's range, or has a fraction where an integer is wanted"
+            throw DecodingError.dataCorrupted(.init(codingPath: context.codingPath, debugDescription: cause))
+        }
     }
 
     func serialized() throws -> Data { try Self.encoder.encode(self) }
@@ -48,7 +59,7 @@ public enum JSON: Sendable, Hashable {
     private static var encoder: JSONEncoder {
         let encoder = JSONEncoder()
         encoder.outputFormatting = [.sortedKeys, .withoutEscapingSlashes]
-        encoder.dateEncodingStrategy = .iso8601
+        encoder.dateEncodingStrategy = .custom { try $0.iso8601.encode(to: $1) }
         return encoder
     }
 }
@@ -68,6 +79,8 @@ extension JSON: Codable {
             self = .bool(value)
         } else if let value = try? container.decode(Int.self) {
             self = .int(value)
+        } else if let value = try? container.decode(UInt64.self) {
+            self = .uint(value)
         } else {
             self = .double(try container.decode(Double.self))
         }
@@ -79,6 +92,7 @@ extension JSON: Codable {
         case .null: try container.encodeNil()
         case .bool(let value): try container.encode(value)
         case .int(let value): try container.encode(value)
+        case .uint(let value): try container.encode(value)
         case .double(let value): try container.encode(value)
         case .string(let value): try container.encode(value)
         case .array(let value): try container.encode(value)
@@ -102,14 +116,5 @@ extension JSON: CustomStringConvertible {
     /// The value as JSON text.
     public var description: String {
         (try? serialized()).map { String(decoding: $0, as: UTF8.self) } ?? "<JSON with a number that isn't finite>"
-    }
-}
-
-extension Date {
-    init?(iso8601 text: String) {
-        let formatter = ISO8601DateFormatter()
-        if text.contains(".") { formatter.formatOptions.insert(.withFractionalSeconds) }
-        guard let date = formatter.date(from: text.uppercased()) else { return nil }
-        self = date
     }
 }

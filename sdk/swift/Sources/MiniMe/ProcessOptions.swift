@@ -24,8 +24,12 @@ public struct ProcessOptions: Sendable {
         if let named = environment["MM_BIN"], !named.isEmpty { return named }
         guard let program = Bundle.main.executableURL, program.lastPathComponent != "mm" else { return "mm" }
         let beside = program.deletingLastPathComponent().appendingPathComponent("mm").path
-        return FileManager.default.isExecutableFile(atPath: beside) && !isFolder(beside) ? beside : "mm"
+        return isProgram(beside) ? beside : "mm"
     }
+}
+
+func isProgram(_ path: String) -> Bool {
+    FileManager.default.isExecutableFile(atPath: path) && !isFolder(path)
 }
 
 func isFolder(_ path: String) -> Bool {

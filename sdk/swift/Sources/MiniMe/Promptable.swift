@@ -72,14 +72,15 @@ public struct TurnRequest<Output: Sendable>: Sendable {
             } catch {
                 problem = "the typed answer is not a valid \(output): \(describe(error))"
             }
-            throw MiniMeError.output(problem, reply: reply.with(output: ()))
+            throw MiniMeError.output(problem, reply: reply.with(output: ()), usage: reply.usage)
         }
     }
 
     /// The parameters of `session/prompt`, without the session.
     var params: JSON {
-        let extras = JSON(fields: ["output": try? schema?.get(), "traceparent": traceparent])
-        return JSON(fields: ["prompt": prompt.blocks, "_meta": extras == [:] ? nil : ["mm": extras]])
+        let extras = (try? schema?.get()).map { ["output": $0] }
+        let meta = JSON(fields: ["mm": extras, "traceparent": traceparent])
+        return JSON(fields: ["prompt": prompt.blocks, "_meta": meta.pruned])
     }
 
     func check(against connection: Connection) throws {

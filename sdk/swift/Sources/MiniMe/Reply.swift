@@ -32,7 +32,7 @@ public struct StopReason: RawRepresentable, Hashable, Sendable, CustomStringConv
     public static let maxTokens = Self(rawValue: "max_tokens")
     /// The limit on steps or on time was reached.
     public static let maxTurnRequests = Self(rawValue: "max_turn_requests")
-    /// A hook blocked the prompt, or the model declined.
+    /// A hook blocked the prompt or halted the turn, or the model declined.
     public static let refusal = Self(rawValue: "refusal")
 }
 
@@ -42,6 +42,14 @@ public struct Usage: Codable, Hashable, Sendable {
     public let outputTokens: Int
     public let cachedTokens: Int
     public let totalTokens: Int
+}
+
+extension Usage {
+    /// From the `mm` member of a response's `_meta`, or of an error's `data`.
+    init?(in extras: JSON) {
+        guard let usage: Usage = try? extras["usage"].nonNull?.decode() else { return nil }
+        self = usage
+    }
 }
 
 /// One thing that happened in a turn.

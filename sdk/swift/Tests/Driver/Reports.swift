@@ -35,16 +35,17 @@ extension MiniMeError {
             case .config: ["kind": "config"]
             case .exited(let status, _, let stderr):
                 JSON(fields: ["kind": "exited", "status": status, "stderr": stderr])
-            case .model(_, let cause, let status): JSON(fields: ["kind": "model", "cause": cause, "status": status])
+            case .model(_, let cause, let status, _): JSON(fields: ["kind": "model", "cause": cause, "status": status])
             case .output: ["kind": "output"]
             case .protocolViolation: ["kind": "protocol"]
             case .unsupported: ["kind": "unsupported"]
             case .closed: ["kind": "closed"]
             case .reentrant: ["kind": "reentrant"]
             case .overflow: ["kind": "overflow"]
-            case .failed(let kind, _): ["kind": .string(kind.rawValue)]
+            case .failed(let kind, _, _): ["kind": .string(kind.rawValue)]
             }
         json["message"] = .string(description)
+        json["usage"] = (try? JSON(encoding: usage)) ?? .null
         return json
     }
 }

@@ -60,6 +60,16 @@ struct DefinitionTests {
             #expect(outputs[2] == "other")
         }
     }
+
+    @Test func aHookHaltsTheTurn() async throws {
+        let definition = Definition(tools: [.listFiles], hooks: [.preToolUse: [Hook { _ in .halt(reason: "Enough") }]])
+        try await withAgent(script: [call("list_files"), ["text": "Never"]], definition) { agent in
+            let reply = try await agent.run("Go")
+            #expect(reply.stopReason == .refusal)
+            #expect(reply.reason == "Enough")
+            #expect(reply.text == "")
+        }
+    }
 }
 
 /// The agent file's schema, seen as a set of terms: its keys and the values of its enums.

@@ -48,6 +48,14 @@ struct SchemaTests {
         #expect(schema["required"] == ["priority", "authors", "scores", "level", "due_at"])
     }
 
+    @Test func anEnumWithRawValuesNeedNotBeEncodable() throws {
+        enum Size: String, Decodable, CaseIterable {
+            case small
+            case large = "XL"
+        }
+        #expect(try JSON.schema(for: Size.self) == ["type": "string", "enum": ["small", "XL"]])
+    }
+
     @Test func aTypeWithNoSchemaIsNamed() async throws {
         struct Tree: Decodable { let children: [Tree] }
         enum Size: String, Decodable { case small }
@@ -55,7 +63,8 @@ struct SchemaTests {
         struct Box: Decodable { let size: Size }
 
         #expect(await failure { try JSON.schema(for: Tree.self) }.contains("Tree holds itself"))
-        #expect(await failure { try JSON.schema(for: Shape.self) }.contains("from Shape, so give one"))
+        #expect(await failure { try JSON.schema(for: Shape.self) }.hasSuffix("Shape has a layout of its own"))
+        #expect(await failure { try JSON.schema(for: [Int: String].self) }.contains("has a layout of its own"))
         let tool = Tool.function("pack", description: "Packs.") { (_: Box) in "" }
         let message = await failure { try await Scratch().start(Definition(tools: [tool])) }
         #expect(message.contains("Size refuses a sample value; if it is an enum, is it CaseIterable?"))

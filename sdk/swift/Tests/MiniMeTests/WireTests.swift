@@ -23,7 +23,7 @@ struct WireTests {
         ("[-]", nil),
         ("[1.2.3]", nil),
         ("[1e999]", nil),
-        ("[9223372036854775808, -1e19]", [9.223372036854775808e18, -1e19]),
+        ("[9223372036854775809, -1e19]", [.uint(9_223_372_036_854_775_809), -1e19]),
         (#""\"#, nil),
         (String(repeating: "[", count: 100_000), nil),
     ]
@@ -78,6 +78,22 @@ struct WireTests {
         let ended = try await Scratch().run(["sh", "-c", "test -e /dev/fd/\(open) || kill $$; echo survived"])
         #expect(ended.status == nil)
         #expect(ended.stdout == "")
+    }
+
+    @Test func aProgramIsFoundOnThePathThatItIsGiven() async throws {
+        let scratch = try Scratch()
+        try FileManager.default.createSymbolicLink(atPath: scratch.url("own-sh").path, withDestinationPath: "/bin/sh")
+        let process = ProcessOptions(environment: ["PATH": scratch.folder.path])
+        let message = await failure { try await Agent.spawn(["own-sh", "-c", "exit 3"], process: process) }
+        #expect(message == "the agent exited with status 3")
+        withExtendedLifetime(scratch) {}
+    }
+
+    @Test func aTraceparentTravelsUnderTheKeyThatACPReserves() {
+        #expect(TurnRequest("Hi").params["_meta"] == .null)
+        #expect(TurnRequest("Hi", traceparent: "00-1").params["_meta"] == ["traceparent": "00-1"])
+        let typed = TurnRequest("Hi", output: JSON.self, traceparent: "00-1")
+        #expect(typed.params["_meta"] == ["traceparent": "00-1", "mm": ["output": [:]]])
     }
 
     @Test func aFailedConnectionIsAStartErrorWithItsCause() async throws {

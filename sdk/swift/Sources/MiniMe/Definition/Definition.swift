@@ -96,14 +96,12 @@ public struct Model: Sendable, ExpressibleByStringInterpolation {
 
     public init(stringLiteral name: String) { self.init(name: name) }
 
-    /// A bare name replaces a file's model, where a mapping would be merged into it.
     fileprivate var json: JSON {
-        let mapping = JSON(fields: [
+        JSON(fields: [
             "name": name, "base_url": baseURL, "api": api?.rawValue, "api_key": apiKey, "temperature": temperature,
             "max_tokens": maxTokens, "context": context, "concurrency": concurrency,
             "extra": extra.isEmpty ? nil : extra,
         ])
-        return mapping.object?.count == 1 ? .string(name) : mapping
     }
 }
 

@@ -36,6 +36,8 @@ public struct Hook: Sendable {
 
         /// Refuses the call or the prompt; at `stop`, sends the model back to work.
         public static func block(reason: String) -> Self { Self(["decision": "block", "reason": .string(reason)]) }
+        /// Ends the turn with the stop reason `refusal`, except at `stop`, where it is answered already.
+        public static func halt(reason: String) -> Self { Self(["continue": false, "stopReason": .string(reason)]) }
         /// Changes the call's arguments.
         public static func replaceInput(_ input: JSON) -> Self { specific(["updatedInput": input]) }
         /// Gives the model more to read.

@@ -4,7 +4,7 @@ extension JSON {
     /// The JSON Schema of a type, found by watching it decode.
     ///
     /// It covers numbers, strings, `Bool`, `Date`, `URL`, `UUID`, `Data`, optionals, arrays, sets, dictionaries with
-    /// string keys, `Codable` enums that are `CaseIterable`, and types made of these. Anything else is a `config` error.
+    /// string keys, enums that are `CaseIterable`, and types made of these. Anything else is a `config` error.
     public static func schema(for type: (some Decodable).Type) throws -> JSON {
         do {
             return try Probe.inspect(type, within: []).schema
@@ -27,6 +27,8 @@ private final class Probe: Decoder {
     private let types: [Any.Type]
     private var schema: JSON = ["type": "object", "properties": [:], "required": [], "additionalProperties": false]
     private var optionalKeys: Set<String> = []
+    /// The type asked which keys there are, as `[Int: String]` does, so it has no fixed properties.
+    private var hasOpenKeys = false
 
     private init(types: [Any.Type]) {
         self.types = types
@@ -41,8 +43,11 @@ private final class Probe: Decoder {
         guard !outer.contains(where: { $0 == type }) else { throw Underivable(description: "\(type) holds itself") }
         let probe = Probe(types: outer + [type])
         do {
-            return (try Value(from: probe), probe.schema)
+            let sample = try Value(from: probe)
+            if probe.hasOpenKeys { throw probe.customLayout }
+            return (sample, probe.schema)
         } catch let error where !(error is Underivable) {
+            if probe.hasOpenKeys { throw probe.customLayout }
             throw Underivable(description: "\(type) refuses a sample value; if it is an enum, is it CaseIterable?")
         }
     }
@@ -60,7 +65,7 @@ private final class Probe: Decoder {
         case let type as any BinaryFloatingPoint.Type: (type.init(0), ["type": "number"])
         case let type as any FixedWidthInteger.Type: integer(type)
         case let type as any Wrapper.Type: (type.empty, try type.schema(within: outer))
-        case let type as any (CaseIterable & Encodable).Type: try cases(of: type)
+        case let type as any CaseIterable.Type: try cases(of: type)
         default: nil
         }
     }
@@ -75,10 +80,14 @@ private final class Probe: Decoder {
         )
     }
 
-    private static func cases<Choice: CaseIterable & Encodable>(of _: Choice.Type) throws -> (
-        sample: Any, schema: JSON
-    )? {
-        let values = try Choice.allCases.map { try JSON(encoding: $0) }
+    private static func cases<Choice: CaseIterable>(of _: Choice.Type) throws -> (sample: Any, schema: JSON)? {
+        let values = try Choice.allCases.compactMap { choice in
+            let form = choice as? any Encodable ?? (choice as? any RawRepresentable)?.rawValue as? any Encodable
+            return try form.map { try JSON(encoding: $0) }
+        }
+        guard values.count == Choice.allCases.count else {
+            throw Underivable(description: "\(Choice.self) has no raw values, and is not Encodable")
+        }
         let type = values.allSatisfy { $0.string != nil } ? "string" : nil
         return Choice.allCases.first.map { ($0, JSON(fields: ["type": type, "enum": values])) }
     }
@@ -110,7 +119,11 @@ private final class Probe: Decoder {
     private struct Members<Key: CodingKey>: KeyedDecodingContainerProtocol {
         let probe: Probe
         let codingPath: [any CodingKey] = []
-        let allKeys: [Key] = []
+
+        var allKeys: [Key] {
+            probe.hasOpenKeys = true
+            return []
+        }
 
         func contains(_ key: Key) -> Bool { true }
 

@@ -12,6 +12,8 @@ func describe(_ error: any Error) -> String {
     case DecodingError.typeMismatch(_, let context), DecodingError.valueNotFound(_, let context),
         DecodingError.dataCorrupted(let context):
         "\(path(context.codingPath)): \(context.debugDescription)"
+    case EncodingError.invalidValue(_, let context):
+        "\(path(context.codingPath)): \(context.debugDescription)"
     case is CocoaError:
         error.localizedDescription
     default:

@@ -19,7 +19,7 @@ final class ChildProcess: Sendable {
             return pair.ours
         }
         (input, output, errors) = try (channel(), channel(), channel())
-        pid = try Self.spawn(command, environment.map { "\($0)=\($1)" }, streams: theirs)
+        pid = try Self.spawn(command, environment, streams: theirs)
     }
 
     /// Signals the child's process group, unless the child has gone and its id may be another's.
@@ -39,9 +39,10 @@ final class ChildProcess: Sendable {
         return signal == 0 ? (Int(raw >> 8 & 0xff), nil) : (nil, signal)
     }
 
-    private static func spawn(_ command: [String], _ environment: [String], streams: [Int32]) throws -> pid_t {
+    private static func spawn(_ command: [String], _ environment: [String: String], streams: [Int32]) throws -> pid_t {
+        let variables = environment.map { "\($0)=\($1)" }
         // C would cut a string at its first NUL, and run something else.
-        guard let program = command.first, !(command + environment).contains(where: { $0.utf8.contains(0) }) else {
+        guard let program = command.first, !(command + variables).contains(where: { $0.utf8.contains(0) }) else {
             throw SystemError(code: EINVAL)
         }
         #if canImport(Darwin)
@@ -76,11 +77,17 @@ final class ChildProcess: Sendable {
         posix_spawnattr_setsigdefault(&attributes, &signals)
 
         let argv = command.map { strdup($0) } + [nil]
-        let envp = environment.map { strdup($0) } + [nil]
+        let envp = variables.map { strdup($0) } + [nil]
         defer { for string in argv + envp { free(string) } }
         var pid: pid_t = 0
-        let code = posix_spawnp(&pid, program, &actions, &attributes, argv, envp)
+        let code = posix_spawnp(&pid, find(program, on: environment["PATH"]), &actions, &attributes, argv, envp)
         guard code == 0 else { throw SystemError(code: code) }
         return pid
+    }
+
+    /// `posix_spawnp` searches only this program's `PATH`, and the child's comes first.
+    private static func find(_ program: String, on path: String?) -> String {
+        guard !program.contains("/"), let path else { return program }
+        return path.split(separator: ":").map { "\($0)/\(program)" }.first(where: isProgram) ?? program
     }
 }

@@ -121,8 +121,8 @@ final class Exchange: Sendable {
         let reply = change { state in
             state.phase = .finished
             return Result {
-                if state.hasOverflowed { throw MiniMeError.overflow }
-                return try state.transcript.reply(response.get())
+                guard state.hasOverflowed else { return try state.transcript.reply(response.get()) }
+                throw MiniMeError.overflow(usage: try? state.transcript.reply(response.get()).usage)
             }
         }
         result.resolve(reply)

@@ -6,12 +6,13 @@ extension JSON {
     ///
     /// `JSONDecoder` won't do: it refuses those, and in Swift 6.0 it ends the program if one is in a key.
     init?(frame: Data) {
-        let value = (frame + [0]).withUnsafeBytes { bytes in
-            var parser = Parser(bytes: bytes)
-            return try? parser.document()
-        }
-        guard let value else { return nil }
+        guard let value = try? Parser.parse(frame, mayRound: true) else { return nil }
         self = value
+    }
+
+    /// Reads what `JSONEncoder` wrote. `JSONDecoder` would round a whole number that is too long.
+    init(exactly text: Data) throws {
+        self = try Parser.parse(text, mayRound: false)
     }
 }
 
@@ -23,9 +24,18 @@ private struct Parser {
 
     /// Ends with a NUL, which no rule steps over.
     let bytes: UnsafeRawBufferPointer
+    /// Whether a whole number beyond 64 bits becomes a `Double`, or an error.
+    let mayRound: Bool
     var index = 0
 
-    mutating func document() throws -> JSON {
+    static func parse(_ text: Data, mayRound: Bool) throws -> JSON {
+        try (text + [0]).withUnsafeBytes { bytes in
+            var parser = Parser(bytes: bytes, mayRound: mayRound)
+            return try parser.document()
+        }
+    }
+
+    private mutating func document() throws -> JSON {
         let value = try value(depth: 0)
         skipSpace()
         guard index == bytes.count - 1 else { throw Malformed() }
@@ -33,7 +43,9 @@ private struct Parser {
     }
 
     private mutating func value(depth: Int) throws -> JSON {
-        guard depth < Self.depthLimit else { throw Malformed() }
+        guard depth < Self.depthLimit else {
+            throw MiniMeError.failed(.limit, "the value is nested more than \(Self.depthLimit) deep")
+        }
         skipSpace()
         if take("\"") { return .string(try restOfString()) }
         if take("{") {
@@ -54,8 +66,16 @@ private struct Parser {
         if take("true") { return .bool(true) }
         if take("false") { return .bool(false) }
         if take("null") { return .null }
+        return try number()
+    }
+
+    private mutating func number() throws -> JSON {
         let digits = run(strspn, "0123456789+-.eE")
         if let whole = Int(digits) { return .int(whole) }
+        if let whole = UInt64(digits) { return .uint(whole) }
+        guard mayRound || digits.contains(where: ".eE".contains) else {
+            throw MiniMeError.failed(.limit, "the integer \(digits) is beyond 64 bits; send it as a string")
+        }
         guard let number = Double(digits), number.isFinite else { throw Malformed() }
         return Int(exactly: number).map(JSON.int) ?? .double(number)
     }

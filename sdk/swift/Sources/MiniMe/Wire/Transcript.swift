@@ -35,7 +35,7 @@ struct Transcript {
         return Reply(
             text: text, thoughts: thoughts, toolCalls: calls, refused: calls.filter { refused.contains($0.id) },
             stopReason: StopReason(rawValue: stopReason), reason: extras["reason"].string,
-            usage: try? extras["usage"].nonNull?.decode(), output: extras.object?["output"])
+            usage: Usage(in: extras), output: extras.object?["output"])
     }
 
     /// The messages in a replayed conversation. Chunks in a row from one side are one message.
