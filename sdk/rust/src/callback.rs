@@ -10,6 +10,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio_util::sync::CancellationToken;
 
 use crate::BoxError;
@@ -54,7 +55,12 @@ impl Context {
 /// Functions and hooks by id.
 pub(crate) type Callbacks = HashMap<String, Callback>;
 
-type Answer = BoxFuture<'static, Result<Value, BoxError>>;
+type Answer = BoxFuture<'static, Result<Box<RawValue>, BoxError>>;
+
+/// An object of one key, as text: a [`Value`] can't hold an integer beyond 64 bits.
+pub(crate) fn answer(key: &str, value: impl Serialize) -> Result<Box<RawValue>, BoxError> {
+    Ok(to_raw_value(&HashMap::from([(key, value)]))?)
+}
 
 /// Answers `_mm/function` or `_mm/hook`. In a definition it travels as its id.
 #[derive(Clone)]

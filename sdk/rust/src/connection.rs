@@ -104,7 +104,7 @@ impl Connection {
         let mut routes = lock(&self.routes);
         let route = id.and_then(|id| {
             if routes.open.contains_key(&id) {
-                return Err(Error::Busy(format!("session {id} is already open")));
+                return Err(Error::already_open(&id));
             }
             let route = Arc::new(create(id.clone(), routes.early.remove(&id).unwrap_or_default()));
             routes.open.insert(id, route.clone());

@@ -332,3 +332,25 @@ impl Definition {
         functions.chain(hooks).map(entry).chain(called).collect()
     }
 }
+
+/// The definition among a builder's options. A second is an error, since replacing the first could drop its guards
+/// unseen.
+#[derive(Default)]
+pub(crate) struct OneDefinition {
+    definition: Definition,
+    is_second: bool,
+}
+
+impl OneDefinition {
+    pub(crate) fn set(&mut self, definition: Definition) {
+        self.is_second |= !is_unset(&self.definition);
+        self.definition = definition;
+    }
+
+    pub(crate) fn get(&self) -> crate::Result<&Definition> {
+        if self.is_second {
+            return Err(crate::Error::Config("two definitions were given; put all of it in one".into()));
+        }
+        Ok(&self.definition)
+    }
+}

@@ -1,8 +1,9 @@
 //! How calls fail.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Reply;
+use crate::{Reply, Usage};
 
 /// The result of this crate's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -42,6 +43,8 @@ pub enum Error {
         cause: String,
         /// The HTTP status, if a server answered.
         status: Option<u16>,
+        /// See [`Error::usage`].
+        usage: Option<Usage>,
     },
 
     /// A typed answer was asked for, and there is none.
@@ -51,6 +54,8 @@ pub enum Error {
         message: String,
         /// What the turn gave instead, if it reached a stop reason.
         reply: Option<Box<Reply>>,
+        /// See [`Error::usage`].
+        usage: Option<Usage>,
     },
 
     /// The agent broke the protocol, or answered with an error of no known kind.
@@ -71,7 +76,10 @@ pub enum Error {
 
     /// A stream fell too far behind.
     #[error("the turn was cancelled: 64 MiB of its events were unread")]
-    Overflow,
+    Overflow {
+        /// See [`Error::usage`].
+        usage: Option<Usage>,
+    },
 
     /// An image or file for the prompt could not be used.
     #[error("{0}")]
@@ -82,8 +90,13 @@ pub enum Error {
     NotFound(String),
 
     /// The session is already open, here or elsewhere.
-    #[error("{0}")]
-    Busy(String),
+    #[error("{message}")]
+    Busy {
+        /// Names the session.
+        message: String,
+        /// See [`Error::usage`].
+        usage: Option<Usage>,
+    },
 
     /// A stated limit was passed.
     #[error("{0}")]
@@ -96,6 +109,8 @@ pub enum Error {
         kind: String,
         /// The agent's words.
         message: String,
+        /// See [`Error::usage`].
+        usage: Option<Usage>,
     },
 }
 
@@ -112,31 +127,49 @@ impl Error {
             Self::Unsupported(_) => "unsupported",
             Self::Closed(_) => "closed",
             Self::Reentrant => "reentrant",
-            Self::Overflow => "overflow",
+            Self::Overflow { .. } => "overflow",
             Self::Attachment(_) => "attachment",
             Self::NotFound(_) => "not_found",
-            Self::Busy(_) => "busy",
+            Self::Busy { .. } => "busy",
             Self::Limit(_) => "limit",
             Self::Other { kind, .. } => kind,
         }
+    }
+
+    /// What the failed turn had spent, if the agent said.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::Model { usage, .. }
+            | Self::Output { usage, .. }
+            | Self::Overflow { usage }
+            | Self::Busy { usage, .. }
+            | Self::Other { usage, .. } => *usage,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn already_open(session_id: &str) -> Self {
+        Self::Busy { message: format!("session {session_id} is already open"), usage: None }
     }
 
     /// Reads a JSON-RPC error object.
     pub(crate) fn from_wire(error: &Value) -> Self {
         let message = error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned);
         let details = &error["data"]["mm"];
+        let usage = Usage::deserialize(&details["usage"]).ok();
         match details["kind"].as_str() {
             Some("config") => Self::Config(message),
             Some("model") => Self::Model {
                 message,
                 cause: details["cause"].as_str().unwrap_or_default().into(),
                 status: details["status"].as_u64().and_then(|status| status.try_into().ok()),
+                usage,
             },
-            Some("output") => Self::Output { message, reply: None },
+            Some("output") => Self::Output { message, reply: None, usage },
             Some("not_found") => Self::NotFound(message),
-            Some("busy") => Self::Busy(message),
+            Some("busy") => Self::Busy { message, usage },
             Some("limit") => Self::Limit(message),
-            Some(kind) => Self::Other { kind: kind.into(), message },
+            Some(kind) => Self::Other { kind: kind.into(), message, usage },
             // Other agents often say "Internal error" and keep the cause in `data`.
             None if error["data"].is_null() => Self::Protocol(message),
             None => Self::Protocol(format!("{message}: {}", error["data"])),

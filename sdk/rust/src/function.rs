@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::callback::Callback;
+use crate::callback::{Callback, answer};
 use crate::{BoxError, Context};
 
 /// A function of this program that the model can call.
@@ -47,7 +47,7 @@ impl Function {
             let running = A::deserialize(arguments).map(|arguments| run(arguments, context));
             async move {
                 let value = running.map_err(|cause| format!("the arguments are not valid: {cause}"))?.await?;
-                Ok(json!({"value": serde_json::to_value(value)?}))
+                answer("value", value)
             }
             .boxed()
         });

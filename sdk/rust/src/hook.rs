@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::callback::Callback;
+use crate::callback::{Callback, answer};
 use crate::{BoxError, Context};
 
 /// The points at which hooks run.
@@ -53,7 +53,7 @@ impl Hook {
     {
         let callback = Callback::new(move |params, context| {
             let running = HookInput::deserialize(&params["input"]).map(|input| run(input, context));
-            async move { Ok(json!({"output": running?.await?})) }.boxed()
+            async move { answer("output", running?.await?) }.boxed()
         });
         Self { tools: None, run: None, callback: Some(callback), timeout: None }
     }
@@ -112,6 +112,12 @@ impl HookOutput {
     /// Blocks the prompt or the call; at [`HookEvent::Stop`], sends the model back to work.
     pub fn block(reason: impl Into<String>) -> Self {
         Self(json!({"decision": "block", "reason": reason.into()}))
+    }
+
+    /// Ends the whole turn with [`StopReason::Refusal`](crate::StopReason::Refusal) and this
+    /// [`reason`](crate::Reply::reason); at [`HookEvent::Stop`], lets it end as answered.
+    pub fn halt(reason: impl Into<String>) -> Self {
+        Self(json!({"continue": false, "stopReason": reason.into()}))
     }
 
     /// Runs the call without asking, unless a rule or another hook objects.

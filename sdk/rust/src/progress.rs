@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::callback::Callers;
 use crate::connection::Connection;
 use crate::flow::{Claim, Need};
-use crate::transcript::Transcript;
+use crate::transcript::{self, Transcript};
 use crate::{Error, Event, Result, lock};
 
 /// With this many bytes of messages unread, a consumer has fallen behind.
@@ -22,6 +22,8 @@ pub(crate) struct Progress {
     /// The callbacks inside of which the turn was begun.
     pub(crate) callers: Callers,
     pub(crate) cancelled: CancellationToken,
+    /// Fires once the prompt has been sent, or never will be.
+    pub(crate) departed: CancellationToken,
     state: Mutex<State>,
 }
 
@@ -48,6 +50,7 @@ impl Progress {
             connection: connection.clone(),
             callers: Callers::current(),
             cancelled: CancellationToken::new(),
+            departed: CancellationToken::new(),
             state: Mutex::new(State { backlog: Some(VecDeque::new()), claim, ..State::default() }),
         })
     }
@@ -63,6 +66,7 @@ impl Progress {
             state.sent_to = Some(session_id.clone());
             self.connection.rpc.request("session/prompt", params)
         };
+        self.departed.cancel();
         let response = response.await;
         lock(&self.state).sent_to = None;
         Some(response)
@@ -102,8 +106,10 @@ impl Progress {
     /// The first outcome stays.
     pub(crate) fn finish(&self, outcome: Result<Value>) {
         let state = &mut *lock(&self.state);
-        state.outcome.get_or_insert(if state.overflowed { Err(Error::Overflow) } else { outcome });
+        let usage = outcome.as_ref().map_or_else(Error::usage, transcript::usage);
+        state.outcome.get_or_insert(if state.overflowed { Err(Error::Overflow { usage }) } else { outcome });
         state.claim = None;
+        self.departed.cancel();
         state.wake();
     }
 

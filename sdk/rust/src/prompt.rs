@@ -136,7 +136,7 @@ impl Request {
             params["_meta"]["mm"]["output"] = schema;
         }
         if let Some(traceparent) = self.traceparent {
-            params["_meta"]["mm"]["traceparent"] = traceparent.into();
+            params["_meta"]["traceparent"] = traceparent.into();
         }
         let mut blocks = Vec::new();
         for part in self.parts {

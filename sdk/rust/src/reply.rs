@@ -69,7 +69,7 @@ pub enum StopReason {
     MaxTokens,
     /// `limits.steps` or `limits.seconds` was reached.
     MaxTurnRequests,
-    /// A hook blocked the prompt, or the model declined.
+    /// A hook blocked the prompt or halted the turn, or the model declined.
     Refusal,
     /// One that this client doesn't know.
     #[serde(untagged)]

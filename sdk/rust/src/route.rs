@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
@@ -54,6 +55,11 @@ impl Route {
 
     pub(crate) fn is_closing(&self) -> bool {
         self.queue.borrow().closing
+    }
+
+    /// The turn that is with the agent, or about to be.
+    pub(crate) fn running(&self) -> Option<Arc<Progress>> {
+        self.queue.borrow().turns.front().cloned()
     }
 
     /// Adds a turn, which stays until it [leaves](Self::leave).
@@ -130,13 +136,16 @@ impl Route {
         question: Question,
         params: Value,
         withdrawn: CancellationToken,
-    ) -> BoxFuture<'static, Result<Value, String>> {
-        let turn = self.queue.borrow().turns.front().cloned();
+    ) -> BoxFuture<'static, Result<Box<RawValue>, String>> {
+        let turn = self.running();
         let callers = turn.as_ref().map(|turn| turn.callers.clone()).unwrap_or_default();
         let call_id = params.get("toolCallId").unwrap_or(&params["toolCall"]["toolCallId"]);
         let context = Context::new(self.id.clone(), call_id.as_str().map(Into::into), withdrawn);
         match question {
-            Question::Permission => self.ask(params, turn, callers, context).map(Ok).boxed(),
+            Question::Permission => {
+                let asked = self.ask(params, turn, callers, context);
+                asked.map(|answer| to_raw_value(&answer).map_err(|cause| cause.to_string())).boxed()
+            }
             Question::Callback => {
                 let callback = params["function"].as_str().and_then(|id| self.callbacks.get(id)).cloned();
                 Box::pin(async move {

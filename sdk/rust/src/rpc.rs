@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -78,10 +79,12 @@ impl Rpc {
         }
     }
 
-    pub(crate) fn respond(&self, id: &Value, outcome: Result<Value, (i64, String)>) {
+    pub(crate) fn respond(&self, id: &Value, outcome: Result<Box<RawValue>, (i64, String)>) {
         let text = outcome
             .and_then(|result| {
-                encode(json!({"id": id}), "result", result)
+                // JSON that the program wrote itself may span lines. Only its white space can.
+                let result = result.get().replace('\n', " ");
+                within_limit(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#))
                     .map_err(|error| (INTERNAL_ERROR, error.to_string()))
             })
             .or_else(|(code, mut message)| {
@@ -125,7 +128,10 @@ impl Open {
 fn encode(mut frame: Value, key: &str, body: Value) -> Result<String> {
     frame["jsonrpc"] = "2.0".into();
     frame[key] = body;
-    let text = frame.to_string();
+    within_limit(frame.to_string())
+}
+
+fn within_limit(text: String) -> Result<String> {
     if text.len() > MESSAGE_LIMIT {
         return Err(Error::Limit("the message is over the protocol's limit of 64 MiB".into()));
     }

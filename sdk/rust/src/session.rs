@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::agent::SESSIONS_GRACE;
+use crate::definition::OneDefinition;
 use crate::feature::Feature;
 use crate::permission::{self, Handler};
 use crate::progress::Progress;
@@ -63,6 +64,10 @@ impl Session {
         let mut params = prompt.into().request.into_params(connection).await?;
         params["sessionId"] = self.id().into();
         params["_meta"]["steering"]["idleBehavior"] = "promptRequired".into();
+        // A turn's prompt leaves from a task, which this message must not overtake.
+        if let Some(turn) = self.0.route.running() {
+            turn.departed.cancelled().await;
+        }
         Ok(connection.request("_session/steering", params).await?["outcome"] == "injected")
     }
 
@@ -140,7 +145,7 @@ pub struct OpenSession {
     opening: Opening,
     cwd: Option<PathBuf>,
     system: Option<String>,
-    definition: Definition,
+    definition: OneDefinition,
     on_permission: Option<Handler>,
 }
 
@@ -152,7 +157,7 @@ impl OpenSession {
             opening,
             cwd: None,
             system: None,
-            definition: Definition::new(),
+            definition: OneDefinition::default(),
             on_permission,
         }
     }
@@ -167,9 +172,11 @@ impl OpenSession {
         Self { system: Some(system.into()), ..self }
     }
 
-    /// Sets what is added to the agent for this session alone, such as functions and hooks.
-    pub fn definition(self, definition: Definition) -> Self {
-        Self { definition, ..self }
+    /// Sets what is added to the agent for this session alone, such as functions and hooks. A second definition
+    /// fails the opening.
+    pub fn definition(mut self, definition: Definition) -> Self {
+        self.definition.set(definition);
+        self
     }
 
     /// Replaces the agent's [permission handler](crate::Start::on_permission).
@@ -187,12 +194,12 @@ impl OpenSession {
         let connection = agent.connection();
         if let Some(route) = params["sessionId"].as_str().and_then(|id| connection.route(id)) {
             if !route.is_closing() {
-                return Err(Error::Busy(format!("session {} is already open", route.id)));
+                return Err(Error::already_open(&route.id));
             }
             route.close(connection).await?;
         }
 
-        let mut callbacks = definition.callbacks();
+        let mut callbacks = definition.get()?.callbacks();
         callbacks.extend(agent.defaults().callbacks.clone());
         let mut history = Vec::new();
         let create = |id, mut updates: Vec<Value>| {
@@ -211,7 +218,7 @@ impl OpenSession {
         let (connection, defaults) = (self.agent.connection(), self.agent.defaults());
         let cwd = self.cwd.as_deref().map(|cwd| defaults.machine.locate(cwd)).transpose()?;
         let mut params = json!({"cwd": cwd.as_ref().unwrap_or(&defaults.cwd), "mcpServers": []});
-        if let Some(definition) = self.definition.encode()? {
+        if let Some(definition) = self.definition.get()?.encode()? {
             connection.require(Feature::Definitions)?;
             params["_meta"]["mm"]["agent"] = definition;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::agent::Defaults;
 use crate::connection::Connection;
+use crate::definition::OneDefinition;
 use crate::permission::{self, Handler};
 use crate::{Agent, Context, Decision, Definition, Error, Result, ToolCall};
 
@@ -36,22 +37,21 @@ pub struct Start<Via> {
 }
 
 pub(crate) struct Options {
-    definition: Definition,
-    is_defined_twice: bool,
+    definition: OneDefinition,
     cwd: Option<PathBuf>,
     on_permission: Option<Handler>,
 }
 
 impl<Via> Start<Via> {
     pub(crate) fn new(via: Via, definition: Definition) -> Self {
-        Self { via, options: Options { definition, is_defined_twice: false, cwd: None, on_permission: None } }
+        let options = Options { definition: OneDefinition::default(), cwd: None, on_permission: None };
+        Self { via, options }.definition(definition)
     }
 
-    /// Sets the agent's definition in code, which is added to its file if it has one. An agent has one definition:
-    /// a second fails the start, since replacing the first could drop its guards unseen.
+    /// Sets the agent's definition in code, which is added to its file if it has one. A second definition fails
+    /// the start.
     pub fn definition(mut self, definition: Definition) -> Self {
-        self.options.is_defined_twice |= self.options.definition != Definition::new();
-        self.options.definition = definition;
+        self.options.definition.set(definition);
         self
     }
 
@@ -90,11 +90,8 @@ impl Options {
         if machine == Machine::Local && !Path::new(&cwd).is_dir() {
             return Err(Error::Start(format!("cwd {cwd} is not a folder")));
         }
-        if self.is_defined_twice {
-            return Err(Error::Config("the agent was given two definitions; put all of it in one".into()));
-        }
-        let definition = self.definition.encode()?;
-        let callbacks = self.definition.callbacks();
+        let definition = self.definition.get()?;
+        let (callbacks, definition) = (definition.callbacks(), definition.encode()?);
         let defaults = Defaults { machine, cwd, callbacks, on_permission: self.on_permission };
 
         let agent = Agent::new(connect.await?, defaults);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, Event, Message, Reply, Result, Role, ToolCall};
+use crate::{Error, Event, Message, Reply, Result, Role, ToolCall, Usage};
 
 #[derive(Default)]
 pub(crate) struct Transcript {
@@ -71,10 +71,14 @@ impl Transcript {
             tool_calls: self.calls,
             stop_reason,
             reason: read(&response["_meta"]["mm"]["reason"]),
-            usage: read(&response["_meta"]["mm"]["usage"]),
+            usage: usage(response),
             output: (),
         })
     }
+}
+
+pub(crate) fn usage(response: &Value) -> Option<Usage> {
+    read(&response["_meta"]["mm"]["usage"])
 }
 
 /// The messages in a replayed conversation. Chunks in a row from one side are one message.

@@ -1,11 +1,12 @@
 //! One prompt, from the call to its reply.
 
 use std::fmt;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{self, Poll, ready};
+use std::time::Duration;
 
 use futures::stream::{FusedStream, Stream, StreamExt};
 use serde::de::DeserializeOwned;
@@ -16,6 +17,9 @@ use crate::progress::Progress;
 use crate::prompt::Request;
 use crate::session::Seat;
 use crate::{Error, Event, Prompt, Reply, Result};
+
+/// How long a cancelled turn waits for an agent that doesn't answer.
+const CANCEL_WITHIN: Duration = Duration::from_secs(5);
 
 /// A turn under way: a [`Stream`] of its events, and then its [`reply`](Self::reply).
 ///
@@ -77,7 +81,7 @@ impl<T> Turn<T> {
         };
         match output.and_then(parse) {
             Ok(output) => Ok(reply.with_output(output)),
-            Err(message) => Err(Error::Output { message, reply: Some(Box::new(reply)) }),
+            Err(message) => Err(Error::Output { message, usage: reply.usage, reply: Some(Box::new(reply)) }),
         }
     }
 }
@@ -139,8 +143,19 @@ impl Player {
                 progress.cancel();
             }))
         });
-        let response = self.respond(request, seat).await;
-        self.0.finish(response.unwrap_or_else(|| Ok(json!({"stopReason": "cancelled"}))));
+        let cancelled = || Ok(json!({"stopReason": "cancelled"}));
+        // The seat is kept even then, so that the agent's last words never reach the session's next turn.
+        let give_up = async {
+            self.0.cancelled.cancelled().await;
+            tokio::time::sleep(CANCEL_WITHIN).await;
+            self.0.finish(cancelled());
+            pending().await
+        };
+        let response = tokio::select! {
+            response = self.respond(request, seat) => response,
+            never = give_up => never,
+        };
+        self.0.finish(response.unwrap_or_else(cancelled));
     }
 
     /// `None` if the turn is cancelled before the agent has seen it.

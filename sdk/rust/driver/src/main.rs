@@ -226,14 +226,14 @@ fn describe_event(event: Event) -> Value {
 
 fn describe_error(error: &BoxError) -> Value {
     let message = error.to_string();
-    match error.downcast_ref() {
-        Some(Error::Exited { status, stderr, .. }) => {
-            json!({"kind": "exited", "message": message, "status": status, "stderr": stderr})
-        }
-        Some(Error::Model { cause, status, .. }) => {
-            json!({"kind": "model", "message": message, "cause": cause, "status": status})
-        }
-        Some(error) => json!({"kind": error.kind(), "message": message}),
-        None => json!({"bug": message}),
-    }
+    let Some(error) = error.downcast_ref() else { return json!({"bug": message}) };
+    let mut described = match error {
+        Error::Exited { status, stderr, .. } => json!({"status": status, "stderr": stderr}),
+        Error::Model { cause, status, .. } => json!({"cause": cause, "status": status}),
+        _ => json!({}),
+    };
+    described["kind"] = error.kind().into();
+    described["message"] = message.into();
+    described["usage"] = json!(error.usage());
+    described
 }

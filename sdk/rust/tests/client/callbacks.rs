@@ -69,6 +69,18 @@ async fn the_runtime_understands_each_hook_output() {
 }
 
 #[tokio::test]
+async fn a_hook_can_halt_the_turn() {
+    let scratch = Scratch::new(json!([call("add", json!({"a": 1, "b": 1})), {"text": "Too late"}]));
+    let halt = Hook::new(async |_, _| Ok(HookOutput::halt("Over budget")));
+    let agent =
+        scratch.start(Definition::new().tool(add()).hook(HookEvent::PostToolUse, halt)).await.unwrap();
+    let reply = agent.run("Go").await.unwrap();
+    assert_eq!((reply.stop_reason, reply.text.as_str()), (StopReason::Refusal, ""));
+    assert!(reply.reason.unwrap().contains("Over budget"));
+    agent.close().await;
+}
+
+#[tokio::test]
 async fn dropping_a_run_drops_its_function() {
     let scratch = Scratch::new(json!([call("wait", json!({}))]));
     let (report, mut reports) = mpsc::unbounded_channel();

@@ -33,7 +33,7 @@ async fn a_session_is_busy_until_it_is_dropped() {
     let session = agent.new_session().await.unwrap();
     let id = session.id().to_owned();
     session.run("First").await.unwrap();
-    assert!(matches!(agent.resume_session(&id).await, Err(Error::Busy(_))));
+    assert!(matches!(agent.resume_session(&id).await, Err(Error::Busy { .. })));
 
     drop(session);
     assert_eq!(agent.resume_session(&id).await.unwrap().run("Second").await.unwrap().text, "First\nSecond");

@@ -6,6 +6,7 @@ mod blocking;
 mod callbacks;
 mod examples;
 mod lifetime;
+mod numbers;
 mod package;
 mod prompts;
 #[cfg(feature = "remote")]

@@ -75,4 +75,9 @@ async fn a_second_definition_never_replaces_the_first() {
     let scratch = Scratch::new(json!([]));
     let start = scratch.start(Definition::new().deny("shell")).definition(Definition::new().system("Hi"));
     assert!(matches!(start.await, Err(Error::Config(why)) if why.contains("two definitions")));
+
+    let agent = scratch.start(Definition::new()).await.unwrap();
+    let open = agent.new_session().definition(Definition::new().deny("shell")).definition(Definition::new());
+    assert!(matches!(open.await, Err(Error::Config(why)) if why.contains("two definitions")));
+    agent.close().await;
 }

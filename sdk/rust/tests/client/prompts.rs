@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 use minime::{Agent, Definition, Error, Prompt, StopReason};
 use serde_json::json;
 
-use crate::support::{Scratch, call, soon};
+use crate::support::{Scratch, call, mm, soon};
 
 #[tokio::test]
 async fn a_bad_attachment_fails_its_turn_alone() {
@@ -79,4 +79,43 @@ async fn a_response_nested_too_deeply_is_an_error() {
     let test_double = Agent::spawn(["sh", "-c", r#"read request; echo "$0"; read end"#, &response]);
     let error = soon(scratch.confine(test_double)).await.unwrap_err();
     assert!(matches!(&error, Error::Protocol(why) if why.contains("recursion limit")), "{error:?}");
+}
+
+#[tokio::test]
+async fn steering_right_behind_a_prompt_reaches_its_turn() {
+    let scratch = Scratch::new(json!([{"pause": 600}]));
+    let agent = scratch.start(Definition::new()).await.unwrap();
+    let session = agent.new_session().await.unwrap();
+    let _turn = session.stream("Count");
+    assert!(soon(session.steer("In French")).await.unwrap());
+    agent.close().await;
+}
+
+#[tokio::test]
+async fn a_traceparent_is_sent_where_the_runtime_reads_it() {
+    let trace = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
+    let scratch = Scratch::new(json!([{"text": "Hello"}]));
+    let sent = scratch.dir().join("sent");
+    let tapped =
+        Agent::spawn(["sh", "-c", r#"tee "$0" | "$1" -acp"#, sent.to_str().unwrap(), mm().to_str().unwrap()]);
+    let agent = scratch.confine(tapped).await.unwrap();
+    agent.run(Prompt::new("Hi").traceparent(trace)).await.unwrap();
+    agent.close().await;
+    let sent = std::fs::read_to_string(sent).unwrap();
+    assert!(sent.contains(&format!(r#""_meta":{{"traceparent":"{trace}"}}"#)), "{sent}");
+}
+
+#[tokio::test]
+async fn a_cancel_does_not_wait_for_ever_on_a_deaf_agent() {
+    let deaf = r#"
+        read line; echo '{"id": 1, "result": {"protocolVersion": 1}}'
+        read line; echo '{"id": 2, "result": {"sessionId": "s"}}'
+        read line; echo '{"method": "session/update", "params": {"sessionId": "s", "update": {"sessionUpdate": "plan"}}}'
+        cat >/dev/null"#;
+    let scratch = Scratch::new(json!([]));
+    let agent = scratch.confine(Agent::spawn(["sh", "-c", deaf])).await.unwrap();
+    let mut turn = agent.stream("Hi");
+    soon(turn.next()).await.unwrap().unwrap();
+    turn.cancel();
+    assert_eq!(soon(turn.reply()).await.unwrap().stop_reason, StopReason::Cancelled);
 }
