@@ -93,12 +93,16 @@ def pick(step, *keys):
     return {key: step[key] for key in keys if key in step}
 
 
-def describe_reply(reply):
-    usage = reply.usage and {
-        "inputTokens": reply.usage.input_tokens,
-        "outputTokens": reply.usage.output_tokens,
-        "totalTokens": reply.usage.total_tokens,
+def describe_usage(usage):
+    return usage and {
+        "inputTokens": usage.input_tokens,
+        "outputTokens": usage.output_tokens,
+        "totalTokens": usage.total_tokens,
     }
+
+
+def describe_reply(reply):
+    usage = describe_usage(reply.usage)
     calls = [asdict(call) for call in reply.tool_calls]
     refused = [call.name for call in reply.refused]
     return vars(reply) | {"stopReason": reply.stop_reason, "toolCalls": calls, "refused": refused, "usage": usage}
@@ -112,10 +116,8 @@ def describe_event(event):
 def describe_error(error):
     if not isinstance(error, minime.MiniMeError):
         return {"bug": traceback.format_exc()}
-    details = vars(error)
-    return {"kind": error.kind, "message": str(error), "cause": details.get("reason")} | pick(
-        details, "status", "stderr"
-    )
+    details = pick(vars(error), "status", "stderr") | {"cause": vars(error).get("reason")}
+    return {"kind": error.kind, "message": str(error), "usage": describe_usage(error.usage), **details}
 
 
 class Driver:

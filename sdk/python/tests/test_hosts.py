@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from minime import Agent, AsyncAgent, ClosedError, ConfigError, ModelError, StartError, current_context
+from minime import Agent, AsyncAgent, ClosedError, ConfigError, MiniMeError, ModelError, StartError, current_context
 
 ENDLESS = {"when": "Count", "text": ["one", {"pause": 600}]}
 AGAIN = {"when": "Again", "text": "Still here"}
@@ -217,6 +217,28 @@ def test_a_session_cancel_ends_queued_turns_too(script):
         assert [turn.result().stop_reason for turn in turns] == ["cancelled"] * 3
 
 
+def test_closing_the_agent_cancels_runs_that_have_only_just_begun(script):
+    script(ENDLESS)
+    with Agent() as agent:
+        turns = [agent.stream("Count") for _ in range(8)]
+    assert [turn.result().stop_reason for turn in turns] == ["cancelled"] * 8
+    with pytest.raises(ClosedError):
+        agent.run("Count")
+
+
+def test_of_two_resumes_at_once_one_gets_the_session():
+    async def main():
+        async with AsyncAgent() as agent:
+            async with await agent.new_session() as saved:
+                await saved.run("Hi")
+            resumes = agent.resume_session(saved.id), agent.load_session(saved.id)
+            first, second = await asyncio.gather(*resumes, return_exceptions=True)
+            assert (type(second), second.kind) == (MiniMeError, "busy")
+            assert (await first.run("Again")).text == "Again"
+
+    asyncio.run(main())
+
+
 def test_a_queued_turn_is_cancelled_alone(script):
     script(("wait", {}), {"text": "First"}, {"echo": "conversation"})
     release = threading.Event()
@@ -276,8 +298,10 @@ def test_a_program_can_end_in_mid_turn_without_closing(script, python):
 
 
 FORKING = """
-import os, warnings, minime
-warnings.simplefilter("ignore", DeprecationWarning)  # Of forking with threads.
+import asyncio, os, sys, warnings, minime, uvloop
+warnings.simplefilter("ignore", DeprecationWarning)  # Of forking with threads, and of policies.
+if "uvloop" in sys.argv:
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 agent = minime.Agent.spawn(["sh", "-c", '"$MM_BIN" -acp && touch saw-the-end'])
 parent_is_done, tell_child = os.pipe()
 if os.fork() == 0:
@@ -296,8 +320,9 @@ os.wait()
 """
 
 
-def test_a_forked_child_needs_an_agent_of_its_own(python):
-    parent, child = python("-c", FORKING).splitlines()
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_forked_child_needs_an_agent_of_its_own(loop, python):
+    parent, child = python("-c", FORKING, loop).splitlines()
     assert parent == "Parent"
     assert child.endswith("after the fork Child")
     assert Path("saw-the-end").exists(), "the child held the agent's input open"

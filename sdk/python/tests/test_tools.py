@@ -7,7 +7,7 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import pydantic
 import pytest
@@ -95,7 +95,11 @@ def test_methods_are_tools_and_tools_stay_callable(script):
 MINE = functools.partial(orders_of, customer="me")
 
 
-@pytest.mark.parametrize("mine", [MINE, functools.partial(tool(MINE))], ids=["outermost", "wrapped"])
+@pytest.mark.parametrize(
+    "mine",
+    [MINE, functools.partial(tool(MINE)), tool(MINE, parameters={"type": "object"})],
+    ids=["outermost", "wrapped", "with a loose schema"],
+)
 def test_the_model_cannot_change_what_a_partial_has_bound(mine, script):
     script(("orders", {"customer": "other"}), ("orders", {"limit": 2}), {"text": "Done"})
     with Agent(tools=[mine], on_permission=lambda call: False) as agent:
@@ -130,6 +134,31 @@ def test_any_failure_of_a_tool_goes_to_the_model(function, message, script):
         reply = agent.run("Go")
     assert reply.tool_calls[0].status == "failed"
     assert message in reply.text
+
+
+class Row(NamedTuple):
+    city: str
+
+
+def test_a_result_keeps_its_digits_and_its_names(script):
+    script(("get", {}), {"echo": "input"})
+    with Agent(tools=[tool(lambda: [2**53 + 1, 10**25 + 1, Row("Oslo")], name="get")]) as agent:
+        assert agent.run("Go").text == '[9007199254740993,"10000000000000000000000001",{"city":"Oslo"}]'
+
+
+def test_a_hook_can_halt_the_turn(script):
+    script(("list_files", {}))
+    hooks = {"pre_tool_use": [lambda event: {"continue": False, "stopReason": "Over budget"}]}
+    with Agent(tools=["list_files"], hooks=hooks) as agent:
+        reply = agent.run("Go")
+    assert (reply.stop_reason, reply.reason) == ("refusal", "Over budget")
+
+
+def test_a_traceparent_travels_under_the_key_that_acp_reserves_for_it():
+    traceparent = f"00-{'1' * 32}-{'2' * 16}-01"
+    with Agent.spawn(["sh", "-c", 'tee sent | "$MM_BIN" -acp']) as agent:
+        agent.run("Hi", traceparent=traceparent)
+    assert f'"_meta":{{"traceparent":"{traceparent}"}}' in Path("sent").read_text()
 
 
 def test_a_result_becomes_json(script):

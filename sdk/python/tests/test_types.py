@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field, make_dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, NewType, TypedDict, get_args, get_origin, get_type_hints
@@ -70,6 +70,20 @@ class Even:
             raise ValueError("it is odd")
 
 
+# Not a class statement, since Python 3.10 cannot resolve an InitVar that is written as a string.
+Login = make_dataclass(
+    "Login",
+    [("password", InitVar[str]), ("length", int, field(init=False))],
+    namespace={"__post_init__": lambda self, password: setattr(self, "length", len(password))},
+)
+
+
+class Measure(pydantic.BaseModel):
+    count: int = 0
+    size: float = 0
+
+
+LARGE = 2**53 + 1
 ID = "12345678-1234-5678-1234-567812345678"
 CART = Cart(items=[Item(qty=2, day=dt.date(2026, 1, 2))])
 CART_JSON = {"items": [{"qty": 2, "day": "2026-01-02"}]}
@@ -78,6 +92,10 @@ CART_JSON = {"items": [{"qty": 2, "day": "2026-01-02"}]}
 CASES = [
     (int, True, 2.0, 2),
     (float, "2", 2, 2.0),
+    (int, "x", LARGE, LARGE),
+    (float | int, "x", LARGE, LARGE),
+    (float, "x", 10**16, 1e16),
+    (Measure, {"count": "x"}, {"count": LARGE, "size": 10**16}, Measure(count=LARGE, size=1e16)),
     (int | None, "x", None, None),
     (bool | int, "x", 1, 1),
     (Literal["a", 1], "b", 1, 1),
@@ -89,6 +107,10 @@ CASES = [
     (Sequence[Colour], ["blue"], ["red"], [Colour.RED]),
     (dict[Colour, int], {"blue": 1}, {"red": 1}, {Colour.RED: 1}),
     (dt.datetime, 1, "2026-01-02T03:04:05Z", dt.datetime(2026, 1, 2, 3, 4, 5, tzinfo=dt.timezone.utc)),
+    (dt.datetime, "soon", "2026-01-02t03:04:05.5z", dt.datetime(2026, 1, 2, 3, 4, 5, 500_000, dt.timezone.utc)),
+    (dt.time, "25:00", "14:30", dt.time(14, 30)),
+    (dt.time, "noon", "14:30:00.123456789Z", dt.time(14, 30, 0, 123_456, dt.timezone.utc)),
+    (Login, {}, {"password": "abc"}, Login("abc")),
     (UUID, 1, ID, UUID(ID)),
     (Decimal, "a lot", "0.10", Decimal("0.10")),
     (Path, 1, "a/b", Path("a/b")),
@@ -128,6 +150,29 @@ def test_an_argument_and_a_result(hint, wrong, right, expected, script):
         refused, ran = agent.run("Go").tool_calls
     assert "ValueError" not in refused.output, "the schema should have refused it"
     assert (refused.status, ran.status, repr(seen)) == ("failed", "completed", repr([expected]))
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (float, f"{LARGE}"),
+        (int, f"{LARGE}.0"),
+        (Measure, f'{{"count": {LARGE}, "size": {LARGE}}}'),
+        (Measure, f'{{"count": {LARGE}.0}}'),
+    ],
+)
+def test_an_integer_is_never_rounded_to_fit_its_type(hint, given, script):
+    script(("take", f'{{"value": {given}}}'), ("final_answer", f'{{"value": [{given}]}}'))
+
+    def take(value):
+        return "It ran."
+
+    take.__annotations__ = {"value": hint}
+    with Agent(tools=[take]) as agent, pytest.raises(OutputError, match="digits") as raised:
+        agent.run("Go", output=list[hint])
+    (call,) = raised.value.reply.tool_calls
+    assert call.status == "failed"
+    assert "digits" in call.output
 
 
 def test_an_answer_that_fails_the_programs_own_check_is_an_error(script):

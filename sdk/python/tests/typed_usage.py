@@ -21,6 +21,10 @@ async def guard(event: HookInput) -> HookOutput | None:
     return {"decision": "block"} if event["tool_name"] == "shell" else None
 
 
+def halt(event: HookInput) -> HookOutput:
+    return {"continue": not event["is_error"], "stopReason": "A tool failed."}
+
+
 def blocking() -> None:
     agent = Agent(model={"name": "m"}, tools=["shell", double], hooks={"pre_tool_use": [guard], "stop": [print]})
     assert_type(double(1), int)

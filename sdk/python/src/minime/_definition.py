@@ -80,10 +80,15 @@ class _HookEvent(TypedDict):
 class HookInput(_HookEvent, total=False):
     """What a command hook reads on stdin."""
 
+    source: Literal["startup", "resume"]
     prompt: str
     tool_name: str
     tool_input: dict[str, Any]
+    tool_use_id: str
     tool_response: Any
+    is_error: bool
+    last_assistant_message: str
+    stop_hook_active: bool
 
 
 class HookSpecificOutput(TypedDict, total=False):
@@ -95,12 +100,19 @@ class HookSpecificOutput(TypedDict, total=False):
     additionalContext: str
 
 
-class HookOutput(TypedDict, total=False):
-    """What a command hook prints."""
-
-    decision: Literal["block"]
-    reason: str
-    hookSpecificOutput: HookSpecificOutput
+# A class can't name a key that is a keyword.
+HookOutput = TypedDict(
+    "HookOutput",
+    {
+        "decision": Literal["block"],
+        "reason": str,
+        "continue": bool,
+        "stopReason": str,
+        "hookSpecificOutput": HookSpecificOutput,
+    },
+    total=False,
+)
+"""What a command hook prints. `"continue": False` ends the turn, with `stopReason` as the reply's `reason`."""
 
 
 HookCallback: TypeAlias = Callable[[HookInput], HookOutput | Awaitable[HookOutput | None] | None]

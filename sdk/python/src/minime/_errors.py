@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._values import Reply
+    from ._values import Reply, Usage
 
 
 class MiniMeError(Exception):
     """Every failure of an agent. The commonest kinds have a class of their own."""
 
     kind: str
+    usage: Usage | None = None
+    """What the failed turn had spent, if the agent said."""
 
     def __init__(self, message: str, kind: str | None = None) -> None:
         super().__init__(message)
@@ -89,3 +91,4 @@ class OutputError(MiniMeError):
         super().__init__(message)
         self.reply = reply
         """What the turn gave instead, such as the stop reason `cancelled`."""
+        self.usage = reply.usage if reply else None

@@ -106,8 +106,9 @@ class Child(asyncio.SubprocessProtocol):
         """In a forked process, let go of each agent's input, or the agent would never see its end."""
         for child in cls.started:
             if stdin := child._pipe(STDIN):
+                pipe = stdin.get_extra_info("pipe") or stdin.get_extra_info("socket")  # The latter under uvloop.
                 with open(os.devnull, "wb") as nowhere:
-                    os.dup2(nowhere.fileno(), stdin.get_extra_info("pipe").fileno(), inheritable=False)
+                    os.dup2(nowhere.fileno(), pipe.fileno(), inheritable=False)
         cls.started.clear()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -23,7 +23,7 @@ from .rpc import Transport
 from .schema import codec_for
 from .session import Session
 from .turn import Turn
-from .wire import Object, dig, present
+from .wire import Object, as_iso, dig, present
 
 CLOSE_SESSIONS_TIMEOUT = 5
 """Seconds that `close` waits for turns to stop and for `session_end` hooks."""
@@ -54,6 +54,8 @@ class Client:
         self._failure: Exception | None = None
         self._closing: asyncio.Task[None] | None = None
         self._warned = False
+        self._turns: set[Turn] = set()
+        """The turns of `run` and `stream` that have no session yet."""
         self.loop = BackgroundLoop.named("io")
         self.loop.call(lambda: self._begin(setup.definition))
 
@@ -176,7 +178,11 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def _lend_fresh_session(self, turn: Turn) -> AsyncIterator[str]:
-        session = await self._open("session/new", None, self._defaults, turn.origin, save=False)
+        self._turns.add(turn)
+        try:
+            session = await self._open("session/new", None, self._defaults, turn.origin, save=False)
+        finally:
+            self._turns.remove(turn)
         try:
             async with session.lend(turn) as session_id:
                 yield session_id
@@ -196,6 +202,8 @@ class Client:
         return self._closing
 
     async def _close(self) -> None:
+        for turn in self._turns:
+            turn.stop()
         self._starting.cancel()
         await asyncio.wait([self._starting])
         if closing := [spawn(session.close_quietly()) for session in self._connection.sessions.values()]:
@@ -210,7 +218,7 @@ def _close_unwanted(opening: asyncio.Task[Session]) -> None:
 
 def _saved_session(listed: object) -> SavedSession:
     try:
-        updated_at = datetime.fromisoformat(str(dig(listed, "updatedAt")).replace("Z", "+00:00"))
+        updated_at = datetime.fromisoformat(as_iso(str(dig(listed, "updatedAt"))))
     except ValueError:
         updated_at = None
     return SavedSession(dig(listed, "sessionId"), dig(listed, "cwd"), dig(listed, "title"), updated_at)

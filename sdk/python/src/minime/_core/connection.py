@@ -55,7 +55,8 @@ class Connection:
         self._transport = transport
         self._features: set[Feature] = set()
         self._demands: dict[Demand, set[object]] = {demand: set() for demand in Demand}
-        self._opening = 0
+        self._opening: list[str | None] = []
+        """The id of each session that is being opened; None for a new one."""
         self._early: dict[str, list[Object]] = {}
         """Updates for sessions that are still being opened, whose ids may not be known yet."""
 
@@ -97,9 +98,11 @@ class Connection:
 
     async def open(self, method: str, params: Object, create: Callable[[str, list[Object]], Session]) -> Session:
         """Open a session, and route its frames to what `create` makes of its id and its updates so far."""
-        if params.get("sessionId") in self.sessions:
-            raise MiniMeError(f"session {params['sessionId']} is already open", "busy")
-        self._opening += 1
+        wanted = params.get("sessionId")
+        # A session has one route, so a second opening would take the first one's updates and callbacks.
+        if wanted is not None and (wanted in self.sessions or wanted in self._opening):
+            raise MiniMeError(f"session {wanted} is already open", "busy")
+        self._opening.append(wanted)
         try:
             response = await self.request(method, params)
             session_id = params.get("sessionId", dig(response, "sessionId"))
@@ -108,7 +111,7 @@ class Connection:
             session = self.sessions[session_id] = create(session_id, self._early.pop(session_id, []))
             return session
         finally:
-            self._opening -= 1
+            self._opening.remove(wanted)
             if not self._opening:
                 self._early.clear()
 

@@ -71,8 +71,15 @@ def _encode_tool(function: Any, callbacks: dict[str, Callback]) -> object:
         codec = codec_for(options.pop("parameters")) if "parameters" in options else _signature(layers, notes)
     except TypeError as error:
         raise TypeError(f"tool {name}: {error}") from error
-    callback = Callback(lambda params: function(**codec.load(params["arguments"])), "value")
-    function_id = _register(callbacks, callback)
+    bound = _bound_names(layers)
+
+    def call(params: Object) -> object:
+        # A JSON Schema of the program's own may let such a name through.
+        if taken := bound & params["arguments"].keys():
+            raise ValueError(f"{min(taken)} is not expected")
+        return function(**codec.load(params["arguments"]))
+
+    function_id = _register(callbacks, Callback(call, "value"))
     return present(name=name, description=description, parameters=codec.schema, function=function_id) | options
 
 
@@ -83,10 +90,14 @@ def _layers(function: Any) -> Iterator[Any]:
         function = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
 
 
+def _bound_names(layers: list[Any]) -> set[str]:
+    """What a partial has bound is the program's choice, such as a customer's id, and the model must not change it."""
+    return {name for layer in layers if isinstance(layer, functools.partial) for name in layer.keywords}
+
+
 def _signature(layers: list[Any], notes: Mapping[str, str]) -> Codec:
     scope = getattr(layers[-1], "__globals__", None) or getattr(inspect.getmodule(layers[-1]), "__dict__", {})
-    # What a partial has bound is the program's choice, such as a customer's id, and the model must not change it.
-    bound = {name for layer in layers if isinstance(layer, functools.partial) for name in layer.keywords}
+    bound = _bound_names(layers)
     fields, others = [], None
     for name, parameter in inspect.signature(layers[0]).parameters.items():
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from .._errors import ConfigError, MiniMeError, ModelError, OutputError, ProtocolError
 from .._prompt import MESSAGE_LIMIT
 from .loop import spawn
+from .transcript import usage_in
 from .wire import Object, decode, dig, encode
 
 METHOD_NOT_FOUND = -32601
@@ -135,6 +136,12 @@ class Rpc:
 
 
 def _typed_error(error: object) -> MiniMeError:
+    typed = _of_its_kind(error)
+    typed.usage = usage_in(dig(error, "data"))
+    return typed
+
+
+def _of_its_kind(error: object) -> MiniMeError:
     message = str(dig(error, "message") or "the agent answered with an error")
     data = dig(error, "data")
     match dig(data, "mm", "kind"):

@@ -10,11 +10,11 @@ import json
 import types
 import typing
 from collections import abc
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from .docstring import parse_docstring
-from .wire import Object, present, to_json
+from .wire import Object, as_iso, present, to_json
 
 
 class Codec(NamedTuple):
@@ -52,7 +52,14 @@ _ARRAYS: dict[object, Callable[[Any], object]] = {
     frozenset: frozenset,
     tuple: tuple,
 }
-_MOMENTS = {datetime.datetime: "date-time", datetime.date: "date", datetime.time: "time"}
+_MOMENTS: dict[object, Object] = {
+    datetime.datetime: {"format": "date-time"},
+    datetime.date: {"format": "date"},
+    # The format "time" demands a zone, which the model would have to make up.
+    datetime.time: {"pattern": r"^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?$"},
+}
+_EXACT_BELOW = 2**53
+"""From here on, a float stands for more than one integer."""
 # By name, which saves importing their modules.
 _FROM_TEXT: dict[tuple[str, str], Object] = {
     ("uuid", "UUID"): {"type": "string", "format": "uuid"},
@@ -86,6 +93,8 @@ class _Compiler:
             return _union([self.compile(member) for member in arguments])
         if _qualifier(hint):
             return self.compile(arguments[0])
+        if isinstance(hint, dataclasses.InitVar):
+            return self.compile(hint.type)
         if hasattr(hint, "__supertype__"):  # NewType
             return self.compile(hint.__supertype__)
         if type(hint).__name__ == "TypeAliasType":
@@ -176,7 +185,14 @@ class _Compiler:
         self._definitions |= {prefix + name: definition for name, definition in schema.pop("$defs", {}).items()}
         if "$ref" in schema:  # A model that recurs. Tools and answers need its `type` at the top.
             schema = self._definitions[schema.pop("$ref").removeprefix("#/$defs/")] | schema
-        return Codec(schema, lambda value: adapter.validate_json(json.dumps(value)))
+
+        def load(value: object) -> object:
+            loaded = adapter.validate_json(json.dumps(value))
+            if given := list(_large_numbers(value)):
+                _check_not_rounded(given, adapter.dump_python(loaded, warnings=False))
+            return loaded
+
+        return Codec(schema, load)
 
 
 def _is_for_pydantic(hint: object) -> bool:
@@ -194,7 +210,9 @@ def _qualifier(hint: object) -> str | None:
 def _keys(cls: Any, hints: Mapping[str, object]) -> list[tuple[str, bool]]:
     """List the keys of a dataclass or TypedDict, each with whether it is required."""
     if dataclasses.is_dataclass(cls):
-        fields = [field for field in dataclasses.fields(cls) if field.init]
+        names = {field.name for field in dataclasses.fields(cls) if field.init}
+        names |= {name for name, hint in hints.items() if isinstance(hint, dataclasses.InitVar)}
+        fields = [field for field in cls.__dataclass_fields__.values() if field.name in names]
         return [(field.name, field.default is field.default_factory is dataclasses.MISSING) for field in fields]
     # `__required_keys__` overlooks qualifiers in hints that were strings.
     stated: dict[str | None, bool] = {"Required": True, "NotRequired": False}
@@ -207,11 +225,34 @@ def _same(value: object) -> object:
 
 def _expect(cls: type, value: Any) -> Any:
     # JSON has one kind of number.
-    if (cls is float and type(value) is int) or (cls is int and type(value) is float and value.is_integer()):
-        return cls(value)
+    if cls is float and type(value) is int:
+        if float(value) != value:
+            raise ValueError(f"{value} has more digits than a float holds")
+        return float(value)
+    if cls is int and type(value) is float and value.is_integer():
+        if abs(value) >= _EXACT_BELOW:
+            raise ValueError(f"{value} may have been rounded; write an integer in digits alone")
+        return int(value)
     if type(value) is not cls:
         raise ValueError(f"expected {cls.__name__}, not {type(value).__name__}")
     return value
+
+
+def _large_numbers(value: Any) -> Iterator[int | float]:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _large_numbers(item)
+    elif type(value) in (int, float) and abs(value) >= _EXACT_BELOW:
+        yield value
+
+
+def _check_not_rounded(given: list[int | float], loaded: object) -> None:
+    """Hold pydantic, which turns any int into a float and back, to the conversions that `_expect` allows."""
+    unchanged = {(type(number), number) for number in given}
+    sources = {float(number): number for number in given}
+    for number in _large_numbers(loaded):
+        if (type(number), number) not in unchanged and float(number) in sources:
+            _expect(type(number), sources[float(number)])
 
 
 def _described(codec: Codec, **notes: object) -> Codec:
@@ -268,8 +309,7 @@ def _mapping(key: Codec, item: Codec) -> Codec:
 
 def _from_text(cls: Any) -> Codec | None:
     if cls in _MOMENTS:
-        schema = {"type": "string", "format": _MOMENTS[cls]}
-        return Codec(schema, lambda value: cls.fromisoformat(_expect(str, value).replace("Z", "+00:00")))
+        return Codec({"type": "string", **_MOMENTS[cls]}, lambda value: cls.fromisoformat(as_iso(_expect(str, value))))
 
     def load(value: object) -> object:
         try:

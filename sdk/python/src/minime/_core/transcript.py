@@ -70,7 +70,6 @@ class Transcript:
         return self._calls[call_id]
 
     def reply(self, response: Object) -> Reply[Any]:
-        usage = dig(response, "_meta", "mm", "usage")
         return Reply(
             text=self._text.getvalue(),
             stop_reason=response["stopReason"],
@@ -79,8 +78,14 @@ class Transcript:
             tool_calls=list(self._calls.values()),
             refused=[call for call in self._calls.values() if call.id in self.refused],
             reason=dig(response, "_meta", "mm", "reason"),
-            usage=Usage(*(dig(usage, key) or 0 for key in _USAGE_KEYS)) if usage else None,
+            usage=usage_in(response.get("_meta")),
         )
+
+
+def usage_in(extras: object) -> Usage | None:
+    """Read a turn's usage from a response's `_meta` or an error's `data`."""
+    usage = dig(extras, "mm", "usage")
+    return Usage(*(dig(usage, key) or 0 for key in _USAGE_KEYS)) if usage else None
 
 
 def history_of(updates: list[Object]) -> list[Message]:

@@ -17,7 +17,7 @@ from .callbacks import Origin
 from .connection import Connection, Demand, Feature
 from .loop import BackgroundLoop, promise
 from .schema import Codec
-from .transcript import Transcript
+from .transcript import Transcript, usage_in
 from .wire import Object, dig, present
 
 UNREAD_LIMIT = 64 * 2**20
@@ -44,7 +44,7 @@ class Turn:
         self._lease = lease
         self._blocks = blocks
         self._output = output
-        self._meta = present(output=output and output.schema, traceparent=traceparent)
+        self._meta = present(mm=output and {"output": output.schema}, traceparent=traceparent)
         self._backlog = Backlog(lambda: loop.call(self._report))
         self._demand: Demand | None = None
         self._is_read = False
@@ -54,6 +54,7 @@ class Turn:
         self._ended: Future[None] = promise()
         self._response: Object = {"stopReason": "cancelled"}
         self._error: Exception | None = None
+        self._overflow: MiniMeError | None = None
         self._reply: Reply[Any] | None = None
 
     # For the program's threads.
@@ -96,6 +97,9 @@ class Turn:
 
     def reply(self) -> Reply[Any]:
         """Give the outcome of a turn that has ended. A typed answer is built here, as that runs the program's code."""
+        if self._overflow:
+            self._overflow.usage = usage_in(self._response.get("_meta"))
+            raise self._overflow
         if self._error:
             raise self._error
         self._reply = self._reply or self._with_output(self.transcript.reply(self._response))
@@ -126,11 +130,11 @@ class Turn:
         self._report()
 
     def receive(self, update: Object, size: int) -> None:
-        if self._error:
+        if self._overflow:
             return
         self._backlog.push(self.transcript.add(update), size)
         if self._backlog.size > UNREAD_LIMIT:
-            self._error = MiniMeError("the turn was cancelled: 64 MiB of its events were unread", "overflow")
+            self._overflow = MiniMeError("the turn was cancelled: 64 MiB of its events were unread", "overflow")
             self._backlog.discard()
             self.stop()
         self._report()
@@ -153,7 +157,7 @@ class Turn:
                 async with self._lease(self) as session_id:
                     self._response = await self._exchange(session_id)
         except Exception as error:
-            self._error = self._error or error
+            self._error = error
         finally:
             if timer:
                 timer.cancel()
@@ -167,7 +171,7 @@ class Turn:
             self._connection.require(Feature.OUTPUT)
         rpc = self._connection.rpc
         self._interrupt = lambda: rpc.notify("session/cancel", {"sessionId": session_id})
-        params = present(sessionId=session_id, prompt=self._blocks, _meta={"mm": self._meta} if self._meta else None)
+        params = present(sessionId=session_id, prompt=self._blocks, _meta=self._meta or None)
         response: Object = await rpc.request("session/prompt", params)
         if not isinstance(dig(response, "stopReason"), str):
             raise ProtocolError("the agent answered a prompt with no stopReason")

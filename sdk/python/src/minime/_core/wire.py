@@ -40,6 +40,11 @@ def to_json(value: object) -> Any:
     return json.loads(encode(_plain(value)))
 
 
+def as_iso(moment: str) -> str:
+    """Spell an RFC 3339 date or time as `fromisoformat` needs it in Python 3.10: no Z, and six decimals."""
+    return re.sub(r"\.(\d+)", lambda match: f".{match[1]:0<6.6}", moment.upper().replace("Z", "+00:00"))
+
+
 def dig(value: object, *keys: str) -> Any:
     """Follow keys into what the agent sent. Anything missing or of another shape gives None."""
     for key in keys:
@@ -55,6 +60,8 @@ def present(**fields: object) -> Object:
 def _plain(value: object) -> object:
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):  # As a list, a row would lose its column names.
+        return _plain(value._asdict())
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, Sequence | Set | Iterator | ValuesView) and not isinstance(value, bytes | bytearray):
