@@ -7,10 +7,14 @@ GO_HOME = $(CACHE)/go
 STATICCHECK_VERSION := v0.8.2
 STATICCHECK_HOME = $(GO_HOME)/staticcheck-$(STATICCHECK_VERSION)
 
+# The tests link a debug runtime several times, which Rust's own linker does five times as fast as GNU's.
+rust_lld = $(and $(filter Linux,$(shell uname)),$(wildcard $(shell rustc --print target-libdir 2>/dev/null)/../bin/gcc-ld))
+go_cc = $(CC)$(if $(rust_lld), -B$(rust_lld) -fuse-ld=lld)
+
 # Starts a recipe in the module. The race detector needs cgo, and by default sleeps for 1 s at exit.
 in_go = sdk/go/toolchain.sh $(GO_HOME) || $(call skip,Go 1.26 is needed or micromamba to install it); \
 	set -ex; cd sdk/go; \
-	export PATH="$(GO_HOME)/bin:$$PATH" CGO_ENABLED=1 CC="$(CC)" GORACE=atexit_sleep_ms=0
+	export PATH="$(GO_HOME)/bin:$$PATH" CGO_ENABLED=1 CC="$(go_cc)" GORACE=atexit_sleep_ms=0
 
 DRIVERS += go
 DRIVER_go = env GORACE=atexit_sleep_ms=0 $(GO_HOME)/driver
