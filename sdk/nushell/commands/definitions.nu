@@ -27,11 +27,11 @@ export def define [
     --tools: list<any> # Built-in tools by name, command tools, and those of `minime tool`
     --mcp: record # MCP servers by name
     --agents: record # Agents that this one can call: a file or a definition, by name
-    --permissions: record # Lists of rules under allow, ask and deny
+    --permissions: record # Lists of rules: allow, ask and deny
     --pass-env: list<string> # The key `env`: secret variables that tools, hooks and MCP servers may see
-    --hooks: record # By event, a list of closures, or of records with run, match and timeout
-    --sandbox: record # Confines shell and command tools
-    --limits: record # The steps, tokens and seconds that one turn may spend
+    --hooks: record # By event, a list of closures, or of records: run, match and timeout
+    --sandbox: record # Confines shell and command tools: write and network
+    --limits: record # What one turn may spend: steps, tokens and seconds
     --store: string # Where sessions are saved: sqlite, none or a postgres:// URL
 ]: nothing -> record {
     {

@@ -17,13 +17,18 @@ export def split-definition [definition: any, scope: string]: nothing -> record<
                 $split.agent | reject $place | insert ($path | drop | append function | into cell-path) $id
             }
             [_, _, "hooks", ..] => { $split.agent | update $place {function: $id} }
-            _ => { raise {kind: usage, message: $"($place) is a closure, and only a tool's `run` or a hook can be"} }
+            _ => {
+                let places = "a tool's `run` or a hook in an event's list"
+                raise {kind: usage, message: $"($place) is a closure, and only ($places) can be"}
+            }
         }
         {agent: $agent, closures: ($split.closures | insert $id { $definition | get $place })}
     }
 }
 
 def closure-paths [value: any, path: list<any>]: nothing -> list<list<any>> {
+    # A schema holds no closure, and can be deeper than Nushell lets a command recurse.
+    match ($path | reverse) { ["parameters", _, "tools", ..] => { return [] } }
     let children = match ($value | describe | split words | first) {
         "closure" => { return [$path] }
         "record" => { $value | transpose index item }
@@ -35,6 +40,7 @@ def closure-paths [value: any, path: list<any>]: nothing -> list<list<any>> {
 
 # The response to `_mm/function` or `_mm/hook`.
 export def call-closure [closures: record, request: record<method: string, params: record>]: nothing -> record {
+    if $request.inexact? != null { return {error: {code: $INTERNAL_ERROR, message: $request.inexact}} }
     let params = $request.params
     try {
         let closure = $closures | get $params.function

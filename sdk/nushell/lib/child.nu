@@ -15,8 +15,10 @@ export def spawn-child [command: list<string>]: nothing -> int {
     let owner = job id
     spawn-job {
         let log = mktemp --tmpdir minime-XXXXXXXX.log
+        let folder = $env.PWD
+        cd / # `ls` and `rm` fail in a folder that has since been deleted.
         try {
-            let status = try { relay $command $log $owner } catch {|error|
+            let status = try { relay $command $folder $log $owner } catch {|error|
                 $error.exit_code? | default {|| $error.msg }
             }
             post $owner {ended: (exit-failure $command.0 $status (tail $log))}
@@ -27,7 +29,8 @@ export def spawn-child [command: list<string>]: nothing -> int {
     }
 }
 
-def relay [command: list<string>, log: path, owner: int]: nothing -> int {
+def relay [command: list<string>, folder: path, log: path, owner: int]: nothing -> int {
+    cd $folder
     0..
     | each { job recv --tag $INBOX }
     | take until {|line| $line == $END_OF_INPUT }

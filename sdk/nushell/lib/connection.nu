@@ -2,6 +2,7 @@
 
 use child.nu *
 use failure.nu [CLOSED]
+use frame.nu [decode-frame]
 use jobs.nu *
 use rpc.nu *
 

@@ -20,7 +20,8 @@ export def to-blocks [prompt: any, input: any, attachments: list<string>]: nothi
         "binary" => {block: (embed $input "urn:minime:input")}
         _ => {text: ($input | to json --raw --serialize)}
     }
-    let text = [$prompt $piped.text?] | compact --empty | str join "\n\n"
+    # In `each {|question| minime run $question }` the prompt is the input too.
+    let text = [$prompt $piped.text?] | compact --empty | uniq | str join "\n\n"
     let blocks = [
         (if $text != "" { {type: text, text: $text} })
         $piped.block?

@@ -1,4 +1,4 @@
-# JSON-RPC: frames to lines and back, and the calls by which any job speaks through a connection.
+# JSON-RPC: frames to lines, and the calls by which any job speaks through a connection.
 
 use failure.nu [message-of unwrap]
 use jobs.nu *
@@ -7,17 +7,6 @@ export const MESSAGE_LIMIT = 64MiB
 export const METHOD_NOT_FOUND = {code: -32601, message: "Method not found"}
 export const INTERNAL_ERROR = -32603
 export const REQUEST_CANCELLED = {code: -32800, message: "Request cancelled"}
-
-# Matches every escape, so that an escaped backslash never starts one. All but a lone surrogate are captured.
-const ESCAPE = '(?i)(\\ud[89ab]..\\ud[c-f]..|\\(?!ud[89a-f]).)|\\ud...'
-
-# A line's frame, or null if it holds none.
-export def decode-frame [line: string]: nothing -> any {
-    try { $line | from json --strict } catch {
-        let mended = $line | str replace --all --regex $ESCAPE {|sound| $sound | default --empty '\ufffd' }
-        try { $mended | from json --strict } catch { null }
-    }
-}
 
 # `{ok: line}`, or the failure of a frame that cannot be sent.
 export def encode-frame [frame: record]: nothing -> record {
@@ -31,14 +20,14 @@ export def encode-frame [frame: record]: nothing -> record {
     }
 }
 
-# A response as `{ok: result}` or `{error: failure}`.
+# A response as `{ok: result}`, with the frame's `inexact`, or as `{error: failure}`.
 export def outcome-of [response: record]: nothing -> record {
     match $response {
         {error: {message: $message, data: {mm: {kind: $kind}}}} => {
             error: {...($response.error.data.mm | reject --optional message), message: $"($message)"}
         }
         {error: {message: $message}} => {error: {kind: protocol, message: $"($message)"}}
-        {result: $result} => {ok: $result}
+        {result: $result} => {ok: $result, inexact: $response.inexact?}
         _ => {error: {kind: protocol, message: "the agent's response has neither a result nor an error"}}
     }
 }

@@ -143,11 +143,13 @@ def finish-turn [state: record, outcome: record]: nothing -> record {
     let verdict = match $outcome {
         _ if $turn.overflowed => {error: $OVERFLOW}
         {error: $failure} => {error: $failure}
+        _ if $turn.typed and $outcome.inexact? != null => {error: {kind: output, message: $outcome.inexact}}
         {ok: {stopReason: $why}} if ($why | describe) == string => {
             judge $turn (take-reply $state.transcript $outcome.ok)
         }
         _ => {error: {kind: protocol, message: "the agent answered a prompt with no stopReason"}}
     }
+    let verdict = if "error" in $verdict { $verdict | upsert error.usage (usage-of $outcome) } else { $verdict }
     discard-text
     let state = withdraw $state {|callback| $callback.method != _mm/hook }
     conclude ($state | merge {running: null, transcript: $EMPTY_TRANSCRIPT}) $turn $verdict

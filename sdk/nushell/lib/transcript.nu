@@ -84,8 +84,17 @@ export def reply-of [transcript: record, response: record<stopReason: string>]: 
         refused: ($calls | where id in $transcript.refused)
         stop_reason: $response.stopReason
         reason: $extra.reason?
-        usage: (match $extra.usage? { {totalTokens: _} => ($extra.usage | rename --block { str snake-case }) })
+        usage: (usage-of {ok: $response})
         ...(if "output" in $extra { $extra | select output } else { {} })
+    }
+}
+
+# What a turn spent, from the outcome of its prompt, or null if the agent didn't say.
+export def usage-of [outcome: record]: nothing -> any {
+    match $outcome {
+        {ok: {_meta: {mm: {usage: $usage}}}} | {error: {usage: $usage}} if ($usage | describe) starts-with record => {
+            $usage | rename --block { str snake-case }
+        }
     }
 }
 

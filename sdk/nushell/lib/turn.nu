@@ -14,8 +14,8 @@ const REPORT_EVERY = 64 * 1024
 export def begin-turn [prompt: any, options: record]: any -> record {
     let blocks = to-blocks $prompt $in $options.attach
     let typed = $options.output != null
-    let extra = {output: $options.output, traceparent: $env.TRACEPARENT?} | compact
-    let params = {prompt: $blocks, _meta: (if ($extra | is-not-empty) { {mm: $extra} })} | compact
+    let meta = {mm: (if $typed { {output: $options.output} }), traceparent: $env.TRACEPARENT?} | compact --empty
+    let params = {prompt: $blocks, _meta: $meta} | compact --empty
     let session = session-for $options ($blocks.type | append (if $typed { "output" }))
 
     let callers = $env.MINIME_CALLERS? | default []

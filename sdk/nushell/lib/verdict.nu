@@ -9,7 +9,7 @@ export def judge [turn: record, reply: record]: nothing -> record {
     } else if not $turn.strict {
         null
     } else if $reply.stop_reason == refusal {
-        {kind: blocked, message: $"the prompt was blocked or declined: ($why)"}
+        {kind: blocked, message: $"a hook or the model refused to go on: ($why)"}
     } else if $reply.stop_reason in [max_tokens max_turn_requests] {
         {kind: limit, message: $"the turn stopped at a limit: ($why)"}
     } else if $reply.stop_reason == cancelled {

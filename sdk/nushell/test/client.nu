@@ -15,6 +15,7 @@ export def "test the pipeline joins the prompt" [] {
     "system: Be brief." | save a.yaml
     assert equal (open a.txt | minime run Summarise --config a.yaml) "Summarise\n\nBuy milk"
     assert equal ("Only this" | minime run) "Only this"
+    assert equal ([Once] | each {|question| minime run $question }) [Once]
     assert equal ([[a]; [1]] | minime stream Sum | get text | str join) "Sum\n\n[{\"a\":1}]"
     assert str contains ("é, as bytes" | into binary | minime run Read) "é, as bytes"
 }
@@ -43,9 +44,11 @@ export def "test a bad file raises" [] {
 export def "test a limit raises unless full" [] {
     script {...(call list_files), repeat: true}
     let define = minime define --tools [list_files] --yolo --limits {steps: 2}
-    fails limit steps { minime run Go --define $define }
+    let failure = fails limit steps { minime run Go --define $define }
     fails limit steps { minime stream Go --define $define }
-    assert equal (minime run Go --define $define --full).stop_reason max_turn_requests
+    let reply = minime run Go --define $define --full
+    assert equal $reply.stop_reason max_turn_requests
+    assert equal $failure.usage $reply.usage
     assert equal (minime stream Go --define $define --full | last).data.stop_reason max_turn_requests
 }
 
@@ -59,6 +62,13 @@ export def "test a blocked prompt raises" [] {
     script $ECHO
     let hooks = {user_prompt_submit: [{|input| {decision: block, reason: $"No ($input.prompt)"} }]}
     fails blocked "No secrets" { minime run secrets --define {hooks: $hooks} }
+}
+
+export def "test a hook halts the turn" [] {
+    script (call erase) {text: Never}
+    let define = $ERASE | insert hooks {pre_tool_use: [{ {continue: false, stopReason: Enough} }]}
+    let reply = minime run Go --define $define --full
+    assert equal ($reply | select stop_reason reason text) {stop_reason: refusal, reason: Enough, text: ""}
 }
 
 export def "test a call that nobody could allow raises" [] {
@@ -129,6 +139,15 @@ export def "test a session is reopened after its jobs are killed" [] {
     $chat.agent | minime close
 }
 
+export def "test an agent outlives the folder that it started in" [] {
+    script $ECHO
+    mkdir brief
+    let agent = do { cd brief; minime start --cwd .. }
+    rm --permanent brief
+    assert equal (minime run Hi --agent $agent) Hi
+    $agent | minime close
+}
+
 export def "test a turn of its own agent waits for the last hook" [] {
     script $ECHO
     minime run Hi --define {hooks: {session_end: [{ sleep 200ms; touch ended }]}}
@@ -152,6 +171,55 @@ export def "test a typed answer is a value" [] {
     let schema = minime schema [{city: string, "people?": int}]
     assert equal (minime run Cities --output $schema) [{city: Paris}]
     assert equal (minime stream Cities --output $schema | last).data.output [{city: Paris}]
+}
+
+export def "test integers are exact or fail" [] {
+    const FITS = '{"n":[9007199254740993,-9223372036854775808,9223372036854775807],"s":"\":18446744073709551615"}'
+    const LONG = '{"n":18446744073709551615}'
+    let calls = [hooked plain] | each --flatten {|name| [$FITS $LONG] | each { {name: $name, arguments: $in} } }
+    (script {when: Call, calls: $calls} {when: does, calls: [{name: final_answer, arguments: $FITS}]}
+        {when: Answer, calls: [{name: final_answer, arguments: $LONG}]})
+    let agent = minime start --define {
+        tools: ([hooked plain] | each {|name| minime tool $name Echoes. { $in } })
+        hooks: {pre_tool_use: [{match: hooked, run: { {hookSpecificOutput: {updatedInput: $in.tool_input}} }}]}
+    }
+    let reply = minime run Call --agent $agent --output {type: object} --full
+    assert equal ($reply.output | to json --raw) $FITS
+    for pair in ($reply.tool_calls | first 4 | chunks 2) {
+        assert equal $pair.0.output $FITS
+        assert equal [$pair.1.status $pair.1.arguments.n] [failed "18446744073709551615"]
+        assert str contains $pair.1.output "18446744073709551615 does not fit"
+    }
+    fails output "18446744073709551615 does not fit" { minime run Answer --agent $agent --output {type: object} }
+    $agent | minime close
+}
+
+export def "test a tool can have a deep schema" [] {
+    script {echo: tools}
+    let schema = 1..20 | reduce --fold {type: object} {|_, inner| {type: object, properties: {a: $inner}} }
+    assert equal (minime run Go --define {tools: [(minime tool deep Deep. --parameters $schema { 1 })]}) deep
+}
+
+export def "test a cancel ends the programs of a function" [] {
+    script (call wait)
+    let wait = minime tool wait Waits. {
+        try { ^sh -c 'echo $$ > new; mv new pid; exec sleep 600'; null } finally { touch cleaned }
+    }
+    let turn = minime turn start Go --define {tools: [$wait]}
+    until "the program to start" { "pid" | path exists }
+    $turn | minime cancel
+    assert equal ($turn | minime turn wait).stop_reason cancelled
+    until "the program to end" { (^sh -c 'kill -0 $(cat pid)' | complete).exit_code != 0 }
+    if (version).minor >= 115 { until "the clean-up" { "cleaned" | path exists } }
+}
+
+export def "test a traceparent travels under the key that ACP reserves" [] {
+    script $ECHO
+    let agent = minime spawn [sh -c 'tee sent | "$MM_BIN" -acp']
+    with-env {TRACEPARENT: "00-1"} { minime run Hi --agent $agent }
+    $agent | minime close
+    let prompt = open --raw sent | lines | each { from json } | where method == session/prompt | first
+    assert equal $prompt.params._meta {traceparent: "00-1"}
 }
 
 export def "test a token stays off the screen, and a wrong one fails the start" [] {
@@ -188,30 +256,4 @@ export def "test misuse names its cause" [] {
     fails limit "64 MiB" { "" | fill --width (2 ** 26) --character x | minime run --agent $agent }
     assert equal (try { 1 / 0 } catch { minime failure }) null
     $agent | minime close
-}
-
-export def "test define has the keys and types of mm -schema" [] {
-    let schema = ^$env.MM_BIN -schema | from json
-    let wanted = $schema.properties | items {|key, property| [$key (shape-of $property $schema)] } | into record
-    let listing = "scope commands | where name == 'minime define' | get 0.signatures.nothing | to nuon"
-    let flags = ^$nu.current-exe --no-config-file -c $"use ($MODULE | to nuon); ($listing)"
-        | from nuon
-        | where parameter_type in [named switch]
-        | update parameter_name { str replace pass- "" | str snake-case }
-        | each {|flag| [$flag.parameter_name ($flag.syntax_shape | default bool)] }
-        | into record
-    assert equal $flags $wanted
-}
-
-# The Nushell type for a JSON Schema, as deep as flags go.
-def shape-of [property: record, root: record]: nothing -> any {
-    let property = if '$ref' in $property { $root.'$defs' | get ($property.'$ref' | path basename) } else { $property }
-    match $property {
-        {anyOf: $choices} => {
-            let shapes = $choices | each {|choice| shape-of $choice $root } | sort
-            if ($shapes | length) == 1 { $shapes.0 } else { $"oneof<($shapes | str join ', ')>" }
-        }
-        {type: "array", items: $item} => $"list<($item.type? | default any)>"
-        {type: $type} => ({string: string, boolean: bool, object: record, "null": null} | get ([] | append $type).0)
-    }
 }

@@ -35,8 +35,14 @@ def report [id: int, seen: record]: any -> nothing {
 def act [callback: record, seen: record]: any -> any {
     report $callback.id $seen
     if $callback.onCancel? == null { perform-all $callback.steps? } else {
-        # The cancel interrupts this job, so the steps that cause it report from another.
-        try { parallel [$callback.steps?]; sleep 1hr } finally { perform-all $callback.onCancel }
+        # The cancel ends this job, so another watches for that. Nushell 0.111 would not run a `finally`.
+        let function = job id
+        job spawn {
+            perform-all $callback.steps?
+            while $function in (job list).id { sleep 10ms }
+            perform-all $callback.onCancel
+        }
+        sleep 1hr
     }
     if $callback.throw? != null { error make {msg: $callback.throw} }
     $callback.answer?
@@ -108,10 +114,12 @@ def start-turn [step: record]: nothing -> record {
         --timeout (if $step.timeout? != null { $step.timeout * 1sec }))
 }
 
+def describe-usage []: record -> record {
+    upsert usage {|it| if $it.usage? != null { $it.usage | rename --block { str camel-case } } }
+}
+
 def describe-reply []: record -> record {
-    update refused { get name }
-    | update usage { if $in != null { $in | rename --block { str camel-case } } }
-    | rename --block { str camel-case }
+    update refused { get name } | describe-usage | rename --block { str camel-case }
 }
 
 def stream [step: record]: nothing -> record {
@@ -157,7 +165,7 @@ def perform [step: record]: nothing -> any {
 def perform-all [steps: any]: any -> nothing {
     for step in ($steps | default []) {
         report $step.id (try { perform $step | default {} } catch {|error|
-            {error: ($error | minime failure | default {bug: $error.rendered})}
+            {error: ($error | minime failure | default {bug: $error.rendered} | describe-usage)}
         })
     }
 }

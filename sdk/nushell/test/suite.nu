@@ -1,7 +1,7 @@
 # Runs each command whose name starts with "test" in the files beside this one: `nu suite.nu [PATTERN]`.
 
 const HERE = path self .
-const FILES = [client.nu examples.nu]
+const FILES = [client.nu definitions.nu examples.nu]
 const PATIENCE = 3min
 
 def names-in [file: path]: nothing -> list<string> {
