@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,7 +39,9 @@ def python():
 
     def run(*arguments, executable=sys.executable):
         ended = subprocess.run([executable, "-X", "dev", *arguments], capture_output=True, text=True, timeout=120)
-        assert (ended.returncode, ended.stderr) == (0, "")
+        # Development mode also reports any step of a loop that took 0.1 s, as one may on a busy machine.
+        complaints = re.sub(r"(?m)^Executing <.* took [\d.]+ seconds\n", "", ended.stderr)
+        assert (ended.returncode, complaints) == (0, "")
         return ended.stdout
 
     return run

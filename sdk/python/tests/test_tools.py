@@ -136,6 +136,21 @@ def test_any_failure_of_a_tool_goes_to_the_model(function, message, script):
     assert message in reply.text
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="TaskGroup came with Python 3.11")
+def test_the_model_reads_why_a_task_group_failed(script):
+    script(("gather", {}), {"echo": "input"})
+
+    async def fetch():
+        raise TimeoutError("the warehouse is silent")
+
+    async def gather():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(fetch())
+
+    with Agent(tools=[gather]) as agent:
+        assert agent.run("Go").text == "TimeoutError: the warehouse is silent"
+
+
 class Row(NamedTuple):
     city: str
 

@@ -108,7 +108,14 @@ class _Invocation:
 
     def _fail(self, error: BaseException) -> None:
         log.debug("a callback failed", exc_info=error)
-        name = type(error).__name__
-        failure = CallbackError(f"{name}: {error}" if str(error) else name)
+        failure = CallbackError(_describe(error))
         failure.__cause__ = error
         self.answer.set_exception(failure)
+
+
+def _describe(error: BaseException) -> str:
+    name = type(error).__name__
+    # By name, as Python 3.10 has none. A task group's own message only counts its causes.
+    if name in ("ExceptionGroup", "BaseExceptionGroup"):
+        return "; ".join(map(_describe, getattr(error, "exceptions", ())))
+    return f"{name}: {error}" if str(error) else name
