@@ -240,3 +240,16 @@ test("a prompt that Ollama cut silently is an error that names the mend", async 
   assert.equal((await mm.prompt(prompt)).text, "Hi");
   await assertModelError(mm.prompt(prompt), "context_overflow", /2048 tokens.*OLLAMA_CONTEXT_LENGTH/);
 });
+
+test("a session that runs out of credit keeps its tool's result for when there is more", async (t) => {
+  const broke = refusal(400, "Your credit balance is too low", { type: "invalid_request_error" });
+  const { mm, bodies } = await startAgent(t, [
+    { calls: [{ name: "note", arguments: { text: "a" } }] },
+    broke,
+    "Done",
+  ]);
+  const sessionId = await mm.newSession();
+  await assertModelError(mm.prompt("Go", { sessionId }), "rate_limit", /credit balance/);
+  await mm.prompt("Again", { sessionId });
+  assert.equal(bodies()[2].messages.find(({ role }) => role === "tool").content, "noted a");
+});

@@ -42,10 +42,13 @@ const SIZE_SIGNS: [&str; 9] = [
     "model token limit",
 ];
 
+/// How servers say that the money has run out. Anthropic says it with the status of a bad request.
+const QUOTA_SIGNS: [&str; 3] =
+    ["insufficient_quota", "credit balance is too low", "specified api usage limits"];
+
 /// What an error is when its status does not tell, or tells wrongly.
-const KIND_SIGNS: [(&str, ErrorKind); 9] = [
+const KIND_SIGNS: [(&str, ErrorKind); 8] = [
     ("rate_limit", ErrorKind::RateLimit),
-    ("insufficient_quota", ErrorKind::RateLimit),
     ("authentication_error", ErrorKind::Auth),
     ("invalid_api_key", ErrorKind::Auth),
     ("api key not valid", ErrorKind::Auth),
@@ -102,7 +105,7 @@ impl Failure {
             words,
             is_transient: matches!(kind, ErrorKind::RateLimit | ErrorKind::Server)
                 && !matches!(status, Some(402 | 501))
-                && !all.contains("insufficient_quota"),
+                && !has_any(&all, &QUOTA_SIGNS),
             context: SIZE_SIGNS
                 .iter()
                 .filter(|_| kind == ErrorKind::ContextOverflow)
@@ -151,12 +154,17 @@ fn classify(status: Option<u16>, text: &str) -> ErrorKind {
         Some(402 | 429) => ErrorKind::RateLimit,
         Some(401 | 403) => ErrorKind::Auth,
         Some(413) => ErrorKind::ContextOverflow,
-        _ if OVERFLOW_SIGNS.iter().any(|sign| text.contains(sign)) => ErrorKind::ContextOverflow,
+        _ if has_any(text, &QUOTA_SIGNS) => ErrorKind::RateLimit,
+        _ if has_any(text, &OVERFLOW_SIGNS) => ErrorKind::ContextOverflow,
         Some(404) => ErrorKind::NotFound,
         Some(408 | 500..) => ErrorKind::Server,
         Some(_) => by_words.unwrap_or(ErrorKind::Request),
         None => by_words.unwrap_or(ErrorKind::Server),
     }
+}
+
+fn has_any(text: &str, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| text.contains(sign))
 }
 
 /// The sentence for people in an error body, wherever this server puts it.
