@@ -157,13 +157,13 @@ test("Responses gets images and PDFs", async (t) => {
 });
 
 const FORMS_OF_A_PICTURE = {
-  chat: /"role":"tool"[^}]*\[image\/png/,
+  chat: /"role":"tool".*"role":"assistant".*"role":"user".*"url":"data:image\/png/,
   anthropic: /"tool_result".*"type":"image","source"/,
   responses: /"function_call_output".*"input_image","image_url":"data:image\/png/,
 };
 
 for (const [api, form] of Object.entries(FORMS_OF_A_PICTURE)) {
-  test(`a tool's image is forwarded or described (${api})`, async (t) => {
+  test(`a tool's image is forwarded (${api})`, async (t) => {
     const mcp = { demo: { command: `${ROOT}/node_modules/.bin/mcp-server-everything` } };
     const replies = [{ calls: [{ name: "demo__get-tiny-image" }] }, "Seen"];
     const { mm, bodies } = await startAgent(t, replies, { model: { api }, agent: { mcp } });

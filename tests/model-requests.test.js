@@ -237,3 +237,31 @@ test("https works with a certificate that the system trusts, and with no other",
   await assertModelError((await trusting("other.pem")).prompt("Go"), "connection", /certificate/);
   assert.equal((await (await trusting("own.pem")).prompt("Go")).text, "Hi");
 });
+
+const looking = { agent: { tools: ["read_file"] }, files: { "a.png": "a", "b.png": "b", "c.txt": "c" } };
+const looks = {
+  calls: ["a.png", "c.txt", "b.png"].map((path) => ({ name: "read_file", arguments: { path } })),
+};
+
+test("the images of a step's results follow all of them, in order, in later turns too", async (t) => {
+  const { mm, bodies } = await startAgent(t, [looks, "Seen", "Still"], looking);
+  const { sessionId } = await mm.prompt("Go");
+  await mm.prompt("Again", { sessionId });
+  const [first, later] = [bodies()[1].messages, bodies()[2].messages];
+  const urls = first.at(-1).content.flatMap((part) => part.image_url?.url ?? []);
+  assert.deepEqual(
+    urls,
+    ["a", "b"].map((bytes) => `data:image/png;base64,${btoa(bytes)}`),
+  );
+  assert.deepEqual(later.slice(0, first.length), first);
+});
+
+test("a tool's image is described to a model that refuses it, in whatever words", async (t) => {
+  const { mm, bodies } = await startAgent(
+    t,
+    [looks, refusal(400, "content must be a string"), "Done"],
+    looking,
+  );
+  assert.equal((await mm.prompt("Go")).text, "Done");
+  assert.equal(bodies()[2].messages.at(-1).content, "[image/png: b.png]");
+});

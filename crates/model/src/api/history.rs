@@ -24,6 +24,7 @@ pub struct Call<'a> {
     pub original: &'a ToolCall,
 }
 
+#[derive(Clone)]
 pub enum Content<'a> {
     /// Never blank.
     Text(Cow<'a, str>),

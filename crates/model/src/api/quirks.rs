@@ -76,7 +76,7 @@ const fn passing(signs: &'static [&'static str], apply: fn(&mut Quirks)) -> Reme
     Remedy { signs, apply, lasts: false }
 }
 
-static REMEDIES: [Remedy; 10] = [
+static REMEDIES: [Remedy; 9] = [
     lasting(&["use 'max_completion_tokens'"], |quirks| quirks.max_tokens_key = "max_completion_tokens"),
     lasting(&["max_completion_tokens"], |quirks| quirks.max_tokens_key = "max_tokens"),
     lasting(&["stream_options"], |quirks| quirks.asks_usage = false),
@@ -91,13 +91,17 @@ static REMEDIES: [Remedy; 10] = [
     passing(&["signature", "thinking", "reasoning", "encrypted", "different conversation"], |quirks| {
         quirks.takes_replay = false;
     }),
-    passing(&["image", "multimodal", "vision", "pdf", "file", "invalid message format"], |quirks| {
-        quirks.takes_all_media = false;
-    }),
 ];
 
-/// The remedies that a refusal's words point to, the likeliest first.
-pub fn remedies(refusal: &str) -> impl Iterator<Item = &'static Remedy> + use<> {
+static WITHOUT_MEDIA: Remedy =
+    passing(&["image", "multimodal", "vision", "pdf", "file", "invalid message format"], |quirks| {
+        quirks.takes_all_media = false;
+    });
+
+/// The remedies that a refusal's words point to, the likeliest first. A model that cannot see refuses an image in
+/// too many ways to list, so any request that `is_bad` is worth a try without them.
+pub fn remedies(refusal: &str, is_bad: bool) -> impl Iterator<Item = &'static Remedy> + use<> {
     let refusal = refusal.to_lowercase();
-    REMEDIES.iter().filter(move |remedy| remedy.signs.iter().any(|sign| refusal.contains(sign)))
+    let is_named = move |remedy: &&Remedy| remedy.signs.iter().any(|sign| refusal.contains(sign));
+    REMEDIES.iter().chain([&WITHOUT_MEDIA]).filter(is_named).chain(is_bad.then_some(&WITHOUT_MEDIA))
 }

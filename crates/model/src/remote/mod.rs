@@ -183,13 +183,14 @@ impl Remote {
 
     /// Takes up the first remedy for this refusal that changes the request, if there is one.
     fn remedy(&self, failure: &Failure, request: &Request, tries: &mut Tries) -> Result<bool, Error> {
+        let is_bad = failure.kind == ErrorKind::Request;
         // llama.cpp refuses with 500, and OpenRouter with 404.
-        let is_refusal = failure.kind == ErrorKind::Request
+        let is_refusal = is_bad
             || (matches!(failure.status, Some(404 | 500)) && failure.kind != ErrorKind::ContextOverflow);
         if !is_refusal || tries.remedies.len() == MOST_REMEDIES {
             return Ok(false);
         }
-        for remedy in quirks::remedies(&failure.words) {
+        for remedy in quirks::remedies(&failure.words, is_bad) {
             let mut changed = tries.quirks;
             (remedy.apply)(&mut changed);
             let is_new = !tries.remedies.iter().any(|&tried| std::ptr::eq(tried, remedy));

@@ -12,12 +12,15 @@ use crate::{Reply, Request, ToolSpec};
 
 /// What Gemini documents for a call that it did not make itself.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+const ASKS_FOR_MEDIA: &str = "I will look at what the results have attached.";
+/// It comes in the user's role, and must not pass for the user's words.
+const BRINGS_MEDIA: &str = "The attachments of those tool results, in order:";
 
 pub fn body<'a>(request: &Request<'a>, target: &Target) -> impl Serialize + use<'a> {
     let quirks = target.quirks;
     let tool_choice = |name| json!({"type": "function", "function": {"name": name}});
     let system = (!request.system.is_empty()).then_some(Message::System { content: request.system });
-    let turns = history::turns(request, target).into_iter().map(|turn| message(turn, &quirks));
+    let turns = messages(history::turns(request, target), &quirks);
     Body {
         options: target.options([
             (quirks.max_tokens_key, target.settings.max_tokens.map(Value::from)),
@@ -27,6 +30,28 @@ pub fn body<'a>(request: &Request<'a>, target: &Target) -> impl Serialize + use<
         messages: system.into_iter().chain(turns).collect(),
         tools: request.tools.iter().map(|function| Tool { function }).collect(),
     }
+}
+
+/// Only a user's message can hold an image, and strict templates allow none right after a result. So the images
+/// and files in a step's results follow it, in an exchange of their own.
+fn messages<'a>(turns: Vec<Turn<'a>>, quirks: &Quirks) -> Vec<Message<'a>> {
+    let (mut messages, mut media) = (Vec::new(), Vec::new());
+    let mut turns = turns.into_iter().peekable();
+    while let Some(turn) = turns.next() {
+        if let Turn::Result { content, .. } = &turn {
+            media.extend(content.iter().filter(|item| !matches!(item, Content::Text(_))).cloned().map(part));
+        }
+        messages.push(message(turn, quirks));
+        if !media.is_empty() && !matches!(turns.peek(), Some(Turn::Result { .. })) {
+            let reasoning_content = (quirks.reasoning == Reasoning::Always).then_some("");
+            let asking =
+                Assistant { content: Some(ASKS_FOR_MEDIA), reasoning_content, ..Assistant::default() };
+            let parts = std::iter::once(Part::Text { text: BRINGS_MEDIA.into() }).chain(media.drain(..));
+            messages.push(Message::Assistant(asking));
+            messages.push(Message::User { content: UserContent::Parts(parts.collect()) });
+        }
+    }
+    messages
 }
 
 fn message<'a>(turn: Turn<'a>, quirks: &Quirks) -> Message<'a> {
@@ -139,7 +164,7 @@ struct File<'a> {
     file_data: DataUrl<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Assistant<'a> {
     content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
