@@ -145,3 +145,15 @@ for (const shared of [false, true]) {
     assert.equal(log(mm.folder).length, shared ? 1 : 2);
   });
 }
+
+test("a shared server that is optional and was down gets another try from the next session", async (t) => {
+  const mcp = { s: { command: "node", args: ["server.mjs"], shared: true, optional: true } };
+  const mm = await startMm(t, { agent: { mcp }, script: [{ echo: "tools" }] });
+  assert.doesNotMatch((await mm.prompt("Go")).text, /s__/);
+  mm.folder.write({ "server.mjs": `import ${JSON.stringify(awkward().args[0])};` });
+  const { text, sessionId } = await mm.prompt("Go");
+  assert.match(text, /s__structured/);
+  await mm.request("session/close", { sessionId });
+  await mm.prompt("Go");
+  assert.equal(log(mm.folder).length, 1);
+});

@@ -78,7 +78,7 @@ impl Runtime {
 
     /// Ends shared MCP servers and waits for ended children. Close the sessions first.
     pub async fn shut_down(&self) {
-        self.shared_servers.close().await;
+        self.shared_servers.close(true).await;
         self.chores.close();
         self.chores.wait().await;
         lock(&self.stores).clear();

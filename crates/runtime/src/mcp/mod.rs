@@ -5,6 +5,7 @@ mod convert;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use connection::{Connection, Launch};
@@ -19,7 +20,7 @@ use crate::tools::{Outcome, Tool, Toolbox};
 use crate::turn::Frame;
 use crate::{Agent, Error, Session, lock};
 
-/// The servers of one session, or the shared ones of a runtime. Equal settings give one server.
+/// The servers that one session uses, or the shared ones of a runtime. Equal settings give one server.
 #[derive(Default)]
 pub(crate) struct Servers(Mutex<HashMap<Key, Arc<Server>>>);
 
@@ -27,9 +28,18 @@ pub(crate) struct Servers(Mutex<HashMap<Key, Arc<Server>>>);
 type Key = (String, McpServer, PathBuf, Vec<String>);
 
 impl Servers {
-    pub async fn close(&self) {
+    /// Ends those that are `shared`, or those that are not, and forgets all.
+    pub async fn close(&self, shared: bool) {
         let servers = std::mem::take(&mut *lock(&self.0));
-        join_all(servers.values().map(|server| server.close())).await;
+        let own = servers.values().filter(|server| server.launch.config.shared == shared);
+        join_all(own.map(|server| server.close()).collect::<Vec<_>>()).await;
+    }
+
+    /// One that was given up on makes way, so that each new session tries it again.
+    fn share(&self, key: Key, start: impl FnOnce() -> Arc<Server>) -> Arc<Server> {
+        let mut servers = lock(&self.0);
+        servers.retain(|_, server| !server.is_given_up.load(Ordering::Relaxed));
+        servers.entry(key).or_insert_with(start).clone()
     }
 }
 
@@ -38,6 +48,7 @@ pub(crate) struct Server {
     launch: Launch,
     optional: bool,
     from_host: bool,
+    is_given_up: AtomicBool,
     closed: CancellationToken,
     state: Arc<AsyncMutex<State>>,
 }
@@ -71,12 +82,8 @@ impl Session {
     fn server(&self, agent: &Agent, name: &str, config: &Located<McpServer>, from_host: bool) -> Arc<Server> {
         let dir = config.place.dir();
         // A shared server belongs to no session, so it runs in no session's folder.
-        let (servers, cwd) = if config.shared {
-            (&self.runtime.shared_servers, dir)
-        } else {
-            (&self.servers, self.workspace.trusted_dir())
-        };
-        let key = (name.into(), config.value.clone(), dir.into(), agent.definition.env.clone());
+        let cwd = if config.shared { dir } else { self.workspace.trusted_dir() };
+        let key: Key = (name.into(), config.value.clone(), dir.into(), agent.definition.env.clone());
         let start = || {
             let launch = Launch {
                 config: config.clone(),
@@ -87,7 +94,10 @@ impl Session {
             };
             Server::start(name, launch, from_host)
         };
-        lock(&servers.0).entry(key).or_insert_with(start).clone()
+        let find = |key: &Key| {
+            if config.shared { self.runtime.shared_servers.share(key.clone(), start) } else { start() }
+        };
+        lock(&self.servers.0).entry(key).or_insert_with_key(find).clone()
     }
 }
 
@@ -117,9 +127,10 @@ impl Frame<'_> {
 impl Server {
     /// Starts in a task of its own, so that cancelling a turn does not undo a slow start.
     fn start(name: &str, launch: Launch, from_host: bool) -> Arc<Self> {
-        let (optional, closed, state) =
-            (launch.config.optional || from_host, CancellationToken::new(), Arc::default());
-        let server = Arc::new(Self { name: name.into(), launch, optional, from_host, closed, state });
+        let optional = launch.config.optional || from_host;
+        let (is_given_up, closed, state) = Default::default();
+        let server =
+            Arc::new(Self { name: name.into(), launch, optional, from_host, is_given_up, closed, state });
         if let Ok(mut state) = server.state.clone().try_lock_owned() {
             let starting = server.clone();
             server.launch.chores.spawn(async move {
@@ -135,6 +146,7 @@ impl Server {
         if let Some(failure) = state.failure.take() {
             // An optional server is given up on; one that is needed gets another try at the next prompt.
             state.tools = self.optional.then(Vec::new);
+            self.is_given_up.store(self.optional, Ordering::Relaxed);
             return Err(failure);
         }
         if state.tools.is_none() {

@@ -109,7 +109,7 @@ impl Session {
         for agent in called.chain(state.opening.take().map(|_| self.agent.clone())) {
             Frame::new(&Turn::new(self, host), &agent, None).end_hooks().await;
         }
-        self.servers.close().await;
+        self.servers.close(false).await;
         self.workspace.end_background_jobs();
         if let Some(lease) = state.history.take_lease() {
             lease.release().await;
