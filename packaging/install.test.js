@@ -175,7 +175,26 @@ route("git: a cargo dependency", (project) => {
   project.assertTurn(["bin/app"], { bin: join(project.unpackArchive(), "bin") });
 });
 
-// Each of these compiles mm.
+// Each of these compiles the runtime.
+
+route("git: a cargo dependency that runs in-process", (project) => {
+  project.setUp(["cargo", "init", "--name", "app", "--vcs", "none"]);
+  project.setUp(["cargo", "add", "mini-me", "--git", GIT_URL, "--features", "in-process"]);
+  project.setUp(["cargo", "add", "tokio", "--features", "macros,rt"]);
+  project.write(
+    "src/main.rs",
+    `#[tokio::main(flavor = "current_thread")]
+    async fn main() -> minime::Result<()> {
+        let agent = minime::Agent::in_process("agent.yaml").await?;
+        println!("{}", agent.run("Go").await?.text);
+        Ok(())
+    }`,
+  );
+  project.setUp(["cargo", "install", "--debug", "--path", ".", "--root", "."], {
+    CARGO_PROFILE_DEV_DEBUG: "false",
+  });
+  project.assertTurn(["bin/app"]);
+});
 
 route("git: pip install", (project) => {
   lendTargetFolder();
