@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { createConnection } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { client, PROTOCOL_VERSION } from "@agentclientprotocol/sdk";
@@ -107,6 +108,21 @@ test("connections, sessions, messages and headers have limits", async (t) => {
   await logged(server, "disconnected");
   await assert.rejects(openSocket(server, { headers: { padding: "x".repeat(17 << 10) } }), /431|ECONNRESET/);
   assert.equal((await (await connect(server)).prompt("Hi")).text, "Hi");
+});
+
+test("past 1,024 sockets that show no token the next is closed, and a client that has one goes on", async (t) => {
+  const server = await serve(t, { script: [{ echo: "input" }] });
+  const client = await connect(server);
+  const { hostname: host, port } = new URL(server.url);
+  const strangers = [];
+  t.after(() => strangers.forEach((socket) => socket.destroy()));
+  while (strangers.length <= 1024) {
+    strangers.push(createConnection({ host, port }).resume());
+    await once(strangers.at(-1), "connect");
+  }
+  await until(() => strangers.at(-1).closed, "the last socket to be closed");
+  assert.equal(strangers.filter((socket) => socket.closed).length, 1);
+  assert.equal((await client.prompt("Hi")).text, "Hi");
 });
 
 for (const how of ["is dropped", "falls silent"]) {
