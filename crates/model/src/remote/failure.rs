@@ -43,8 +43,7 @@ const SIZE_SIGNS: [&str; 9] = [
 ];
 
 /// How servers say that the money has run out. Anthropic says it with the status of a bad request.
-const QUOTA_SIGNS: [&str; 3] =
-    ["insufficient_quota", "credit balance is too low", "specified api usage limits"];
+const QUOTA_SIGNS: [&str; 3] = ["insufficient_quota", "credit balance is too low", "api usage limits"];
 
 /// What an error is when its status does not tell, or tells wrongly.
 const KIND_SIGNS: [(&str, ErrorKind); 8] = [
