@@ -45,8 +45,8 @@ pub fn check_integers(json: &str) -> Result<(), String> {
 fn huge_integers(json: &str) -> impl Iterator<Item = Range<usize>> {
     numbers(json).filter(|place| {
         let number = &json[place.clone()];
-        let is_integer =
-            !number.contains(['.', 'e', 'E']) && number.ends_with(|last: char| last.is_ascii_digit());
+        let digits = number.strip_prefix('-').unwrap_or(number);
+        let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         is_integer && number.parse::<i64>().is_err() && number.parse::<u64>().is_err()
     })
 }
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn only_integers_beyond_64_bits_are_quoted() {
         let exact = r#"[18446744073709551615, -9223372036854775808, 1e30, 0.123456789012345678901234567890,
-                        "\\", "é\" 18446744073709551616", true, -"#;
+                        "\\", "é\" 18446744073709551616", true, 2024-01-01, -"#;
         assert_eq!(quote_huge_integers(exact), exact);
         assert_eq!(
             quote_huge_integers(r#"{"\\":18446744073709551616,"b":[-9223372036854775809]}"#),
