@@ -271,3 +271,18 @@ test("a function's result keeps every digit", async (t) => {
   });
   assert.equal((await mm.prompt("Go")).text, '["15511210043330985984000001",1e-7,9007199254740993]');
 });
+
+test("an attached text file is read however it was saved", async (t) => {
+  const mm = await startMm(t, { script: echo });
+  for (const [bytes, text] of [
+    [Buffer.from("\ufeffcafé"), "café"],
+    [Buffer.from("\ufeffcafé", "utf16le"), "café"],
+    [Buffer.from("café noir", "latin1"), "caf\ufffd noir"],
+  ]) {
+    const resource = { uri: "file:///a", blob: bytes.toString("base64") };
+    assert.equal(
+      (await mm.prompt([{ type: "resource", resource }])).text,
+      `<file uri="file:///a">\n${text}\n</file>`,
+    );
+  }
+});

@@ -56,10 +56,11 @@ fn part(block: Block) -> Result<Part, Error> {
                 kind if IMAGE_TYPES.contains(&kind) => Part::Image(blob),
                 "application/pdf" => Part::File(blob),
                 // Any model can read text, whatever the client took the file for.
-                _ => match String::from_utf8(BASE64_STANDARD.decode(&blob.data).map_err(|_| unreadable())?) {
-                    Ok(text) if !text.contains('\0') => attached(&uri, &text),
-                    _ => Part::File(blob),
-                },
+                _ => {
+                    let bytes = BASE64_STANDARD.decode(&blob.data).map_err(|_| unreadable())?;
+                    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+                    if text.contains('\0') { Part::File(blob) } else { attached(&uri, &text) }
+                }
             }
         }
     })
