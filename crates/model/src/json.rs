@@ -37,18 +37,28 @@ pub fn quote_huge_integers(json: &str) -> Cow<'_, str> {
 pub fn check_integers(json: &str) -> Result<(), String> {
     let Some(digits) = huge_integers(json).next() else { return Ok(()) };
     Err(format!(
-        "{} is over the limit of 64 bits for an integer; write it as a string or with an exponent",
+        "{} would be rounded; write an integer with no point, up to the limit of 64 bits, \
+         or else as a string or with an exponent",
         excerpt(&json[digits], 50)
     ))
 }
 
 fn huge_integers(json: &str) -> impl Iterator<Item = Range<usize>> {
-    numbers(json).filter(|place| {
-        let number = &json[place.clone()];
-        let digits = number.strip_prefix('-').unwrap_or(number);
-        let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        is_integer && number.parse::<i64>().is_err() && number.parse::<u64>().is_err()
-    })
+    numbers(json).filter(|place| is_huge_integer(&json[place.clone()]))
+}
+
+fn is_huge_integer(number: &str) -> bool {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = whole.strip_prefix('-').unwrap_or(whole);
+    let is_integer = !digits.is_empty()
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && fraction.bytes().all(|byte| byte == b'0');
+    is_integer
+        && match fraction {
+            "" => whole.parse::<i64>().is_err() && whole.parse::<u64>().is_err(),
+            // With `.0` it is read as a float, which holds fewer.
+            _ => !whole.parse::<f64>().is_ok_and(|float| float.to_string() == whole),
+        }
 }
 
 /// Where the numbers are, outside strings.
@@ -87,13 +97,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_integers_beyond_64_bits_are_quoted() {
+    fn only_integers_that_would_be_rounded_are_quoted() {
         let exact = r#"[18446744073709551615, -9223372036854775808, 1e30, 0.123456789012345678901234567890,
-                        "\\", "é\" 18446744073709551616", true, 2024-01-01, -"#;
+                        "\\", "é\" 18446744073709551616", true, 3.0, -0.00, 2024-01-01, -"#;
         assert_eq!(quote_huge_integers(exact), exact);
         assert_eq!(
-            quote_huge_integers(r#"{"\\":18446744073709551616,"b":[-9223372036854775809]}"#),
-            r#"{"\\":"18446744073709551616","b":["-9223372036854775809"]}"#
+            quote_huge_integers(
+                r#"{"\\":18446744073709551616,"b":[-9223372036854775809,9007199254740993.0]}"#
+            ),
+            r#"{"\\":"18446744073709551616","b":["-9223372036854775809","9007199254740993.0"]}"#
         );
     }
 }
