@@ -43,9 +43,9 @@ function optionsOf({ definition, cwd, permission, functions = [], hooks = [] }) 
   return options;
 }
 
-async function turnArguments({ prompt, images = [], files = [], output, timeout }) {
+async function turnArguments({ prompt, images = [], files = [], output, timeout, traceparent }) {
   const attachments = await Promise.all([...images.map(image), ...files.map(file)]);
-  return [[prompt, ...attachments], { output, timeoutMs: timeout && timeout * 1000 }];
+  return [[prompt, ...attachments], { output, traceparent, timeoutMs: timeout && timeout * 1000 }];
 }
 
 const describeReply = (reply) => ({ ...reply, refused: reply.refused.map((call) => call.name) });

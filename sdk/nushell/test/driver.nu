@@ -106,6 +106,7 @@ def open-session [step: record]: nothing -> record {
 
 def start-turn [step: record]: nothing -> record {
     let target = target-of $step
+    if $step.traceparent? != null { $env.TRACEPARENT = $step.traceparent }
     (minime turn start $step.prompt
         --agent (if $target.type == agent { $target })
         --session (if $target.type == session { $target })

@@ -187,7 +187,7 @@ class Driver:
 
     def prompt(self, method, step):
         parts = [step["prompt"], *map(minime.image, step.get("images", [])), *map(minime.file, step.get("files", []))]
-        return method(parts, **pick(step, "output", "timeout"))
+        return method(parts, **pick(step, "output", "timeout", "traceparent"))
 
     async def do_start(self, step):
         if "command" in step:

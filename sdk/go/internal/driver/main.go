@@ -29,7 +29,7 @@ type step struct {
 	Images, Files            []string
 	Output                   json.RawMessage
 	Timeout                  float64
-	On                       string
+	Traceparent, On          string
 	Leave, Record            bool
 	Steps                    []step
 	Branches                 [][]step
@@ -177,7 +177,7 @@ func (s step) open(ctx context.Context) (_ line, err error) {
 }
 
 func (s step) prompt(ctx context.Context) (line, error) {
-	var options []minime.TurnOption
+	options := []minime.TurnOption{minime.Traceparent(s.Traceparent)}
 	for _, path := range s.Images {
 		options = append(options, minime.Image(path))
 	}

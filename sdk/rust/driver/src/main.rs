@@ -198,6 +198,7 @@ impl Driver {
 fn prompt(ask: &Ask) -> Prompt {
     let prompt = ask.images.iter().fold(Prompt::new(&ask.prompt), Prompt::image);
     let prompt = ask.files.iter().fold(prompt, Prompt::file);
+    let prompt = ask.traceparent.iter().fold(prompt, Prompt::traceparent);
     ask.timeout.map(Duration::from_secs_f64).into_iter().fold(prompt, Prompt::timeout)
 }
 

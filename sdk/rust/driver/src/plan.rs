@@ -72,6 +72,7 @@ pub struct Ask {
     pub files: Vec<PathBuf>,
     pub output: Option<Value>,
     pub timeout: Option<f64>,
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -118,7 +118,9 @@ actor Driver {
 
     private func turn(_ step: JSON) async throws -> JSON {
         let (prompt, timeout) = (try prompt(step), step["timeout"].double.map(Duration.seconds))
-        if step["output"] == .null { return try await turn(step, TurnRequest(prompt, timeout: timeout)) }
+        if step["output"] == .null {
+            return try await turn(step, TurnRequest(prompt, timeout: timeout, traceparent: step["traceparent"].string))
+        }
         return try await turn(step, TurnRequest(prompt, output: JSON.self, schema: step["output"], timeout: timeout))
     }
 
