@@ -60,12 +60,17 @@ for (const example of tracked("examples/*.yaml")) {
 
 test("the reviewer reads tracked files and nothing else", async (t) => {
   const calls = ["code", "credentials", "link", ".git/config"].map((path) => ["read_file", { path }]);
-  const search = ["grep", { pattern: "^token" }];
+  const searches = ["^token", "broken("].map((pattern) => ["grep", { pattern }]);
   const folder = scratch(t, {
-    files: { code: "fine", credentials: "token", replies: [calling(...calls, search), { text: "Done" }] },
+    files: {
+      code: "fine",
+      credentials: "token",
+      "a/.env.prod": "token",
+      replies: [calling(...calls, ...searches), { text: "Done" }],
+    },
   });
   symlinkSync("credentials", folder.path("link"));
-  execFileSync("sh", ["-c", "git init -q && git add code link"], { cwd: folder.dir });
+  execFileSync("sh", ["-c", "git init -q && git add a code link"], { cwd: folder.dir });
   const args = [
     "-config",
     join(ROOT, "examples/reviewer/agent.yaml"),

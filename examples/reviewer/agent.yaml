@@ -11,7 +11,10 @@ tools:
   - name: grep
     description: Find a regular expression in the files that git tracks.
     parameters: {type: object, properties: {pattern: {type: string}}, required: [pattern]}
-    run: git grep -nIE -e "$ARG_PATTERN" || echo Nothing found.
+    # Path rules do not bind a command, so it leaves out the same files. Status 1 is no match.
+    run: >-
+      git grep -nIE -e "$ARG_PATTERN" -- ':(exclude,glob,icase)**/.env*' ':(exclude,glob,icase)**/*.pem'
+      || { [ $? = 1 ] && echo Nothing found.; }
   - name: history
     description: The latest commits that touched a file.
     parameters: {type: object, properties: {path: {type: string}}, required: [path]}
