@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
 use crate::parse::{parse, read_text};
 use crate::{Error, Place};
 
@@ -19,12 +17,6 @@ pub struct Skill {
     pub instructions: String,
     /// Its folder, which may hold more files.
     pub dir: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct FrontMatter {
-    name: Option<String>,
-    description: String,
 }
 
 /// The skill in `dir`, or else those in its subfolders.
@@ -53,7 +45,23 @@ fn read(dir: PathBuf, place: &Place) -> Result<Skill, Error> {
                 path.display()
             ))
         })?;
-    let FrontMatter { name, description } = parse(front, &Place::in_file(&path, &dir, front.into()))?;
-    let name = name.unwrap_or_else(|| dir.file_name().unwrap_or_default().to_string_lossy().into());
+    let field =
+        |key| value_of(key, front).transpose().map_err(|e| place.error(format!("{}: {e}", path.display())));
+    let name = field("name")?.unwrap_or_else(|| dir.file_name().unwrap_or_default().to_string_lossy().into());
+    let missing = || place.error(format!("{}: the key `description` is missing", path.display()));
+    let description = field("description")?.ok_or_else(missing)?;
     Ok(Skill { name, description, instructions: instructions.trim().into(), dir })
+}
+
+/// Published front matter is often not quite YAML, as in `description: Use when: asked`. So other keys are not read,
+/// and a value with no quotes is taken as it stands.
+fn value_of(key: &str, front: &str) -> Option<Result<String, Error>> {
+    let mut lines = front.split_once(&format!("\n{key}:"))?.1.split_inclusive('\n');
+    let first = lines.next();
+    let value: String =
+        first.into_iter().chain(lines.take_while(|line| line.starts_with(char::is_whitespace))).collect();
+    Some(match value.trim_start().chars().next()? {
+        '"' | '\'' | '|' | '>' => parse(&value, &Place::in_code(Path::new("")).at(key)),
+        _ => Ok(value.split_whitespace().collect::<Vec<_>>().join(" ")),
+    })
 }
