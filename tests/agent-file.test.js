@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { calling, runCalls } from "./support/calls.js";
-import { runMm, startMm } from "./support/peer.js";
+import { startModelServer } from "./support/model-server.js";
+import { runMm, scratch, startMm } from "./support/peer.js";
 
 const check = (t, agent, files) =>
   runMm(t, ["-check", "-config", "agent.yaml"], { files: { "agent.yaml": agent, ...files } });
@@ -129,4 +130,24 @@ test("a skill loads on demand, with the files in its folder and no others", asyn
     script: [calling(["skill", { name: "x" }]), { echo: "system" }],
   });
   assert.equal((await unused.prompt("Hi")).text, "");
+});
+
+for (const [front, description] of [
+  ["description: Reviews. Use when: asked\nargument-hint: [pr] [priority]", "Reviews. Use when: asked"],
+  ["description:\n  On two\n  lines\nmetadata:\n  name: other", "On two lines"],
+  ["description: >-\n  Folded\n  text\nname: 'a'", "Folded text"],
+  ['description: "Say \\"hi\\""', 'Say "hi"'],
+]) {
+  test(`a skill's front matter is read as it is published: ${description}`, async (t) => {
+    const server = await startModelServer(t, ["Hi"]);
+    const files = { "a/SKILL.md": `---\n${front}\n---\nText` };
+    await (await startMm(t, { agent: { model: server.model, skills: ["a"] }, files })).prompt("Go");
+    assert.equal(server.requests[0].body.tools[0].function.description.split("\n")[1], `- a: ${description}`);
+  });
+}
+
+test("a skill's file can be read by its whole path, and from a line", async (t) => {
+  const folder = scratch(t, { files: { "a/SKILL.md": "---\ndescription: A.\n---\n", "a/ref": "1\n2\n" } });
+  const call = ["skill", { name: "a", file: folder.path("a/ref"), offset: 2 }];
+  assert.deepEqual((await runCalls(t, [call], { folder, agent: { skills: ["a"] } })).outputs, ["2\n"]);
 });

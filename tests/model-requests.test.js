@@ -238,7 +238,10 @@ test("https works with a certificate that the system trusts, and with no other",
   assert.equal((await (await trusting("own.pem")).prompt("Go")).text, "Hi");
 });
 
-const looking = { agent: { tools: ["read_file"] }, files: { "a.png": "a", "b.png": "b", "c.txt": "c" } };
+const looking = {
+  agent: { tools: ["read_file"] },
+  files: { "a.png": "GIF89a", "b.png": "GIF87a", "c.txt": "c" },
+};
 const looks = {
   calls: ["a.png", "c.txt", "b.png"].map((path) => ({ name: "read_file", arguments: { path } })),
 };
@@ -251,7 +254,7 @@ test("the images of a step's results follow all of them, in order, in later turn
   const urls = first.at(-1).content.flatMap((part) => part.image_url?.url ?? []);
   assert.deepEqual(
     urls,
-    ["a", "b"].map((bytes) => `data:image/png;base64,${btoa(bytes)}`),
+    ["GIF89a", "GIF87a"].map((bytes) => `data:image/gif;base64,${btoa(bytes)}`),
   );
   assert.deepEqual(later.slice(0, first.length), first);
 });
@@ -263,5 +266,5 @@ test("a tool's image is described to a model that refuses it, in whatever words"
     looking,
   );
   assert.equal((await mm.prompt("Go")).text, "Done");
-  assert.equal(bodies()[2].messages.at(-1).content, "[image/png: b.png]");
+  assert.equal(bodies()[2].messages.at(-1).content, "[image/gif: b.png]");
 });

@@ -9,6 +9,7 @@ import { assertNoProcessLeft, startMm } from "./support/peer.js";
 
 const tools = ["read_file", "write_file", "edit_file", "list_files", "search", "shell"];
 const agent = { tools, yolo: true };
+const JPEG = Buffer.from([0xff, 0xd8, 0xff, 0xe0]);
 const read = (path, more) => ["read_file", { path, ...more }];
 const write = (path, content = "x") => ["write_file", { path, content }];
 const edit = (path, old, replacement) => ["edit_file", { path, old, new: replacement }];
@@ -133,7 +134,7 @@ test("an edit that is unclear or unsafe changes nothing", async (t) => {
 
 test("read_file pages, decodes, shows images and refuses what is no text", async (t) => {
   const long = Array.from({ length: 20_000 }, (_, at) => `line ${at + 1}\n`).join("");
-  const files = { long, wide: Buffer.from("\ufeffhé", "utf16le"), bin: Buffer.from([1, 0]), "a.png": "png" };
+  const files = { long, wide: Buffer.from("\ufeffhé", "utf16le"), bin: Buffer.from([1, 0]), "a.png": JPEG };
   const before = (folder) => execFileSync("mkfifo", [folder.path("pipe")]);
   const calls = [
     read("long", { offset: 5, limit: 2 }),
@@ -159,8 +160,8 @@ test("read_file pages, decodes, shows images and refuses what is no text", async
   ]);
   assert.deepEqual(toolCalls[6].content[0].content, {
     type: "image",
-    mimeType: "image/png",
-    data: btoa("png"),
+    mimeType: "image/jpeg",
+    data: JPEG.toString("base64"),
   });
 });
 
@@ -342,4 +343,57 @@ test("read_file says when the rest of a line is out of reach", async (t) => {
     /^x+\n\[the rest of line 2 is left out at the limit of 64 KiB; go on with offset 3\]$/,
   );
   assert.equal(outputs[2], "last\n");
+});
+
+test("a file that is only named as an image is read as what it is", async (t) => {
+  const { outputs } = await runCalls(t, [read("a.png")], { agent, files: { "a.png": "version lfs" } });
+  assert.deepEqual(outputs, ["version lfs"]);
+});
+
+test("the question on a write shows what would change, and never passes an overwrite for a new file", async (t) => {
+  const files = { dos: "\ufeffa\r\nb\r\n", latin: Buffer.from("café", "latin1") };
+  const calls = [write("dos", "a\nc\n"), write("latin"), write("new")];
+  const { asked } = await runCalls(t, calls, { agent: { tools }, files });
+  const [dos, latin, fresh] = asked.map((call) => call.content[0]);
+  assert.deepEqual([dos.oldText, dos.newText, fresh.oldText], [files.dos, "\ufeffa\r\nc\r\n", null]);
+  assert.match(latin.oldText, /cannot be shown/);
+});
+
+test("text that was read from a file that is not UTF-8 is not written back damaged", async (t) => {
+  const files = { latin: Buffer.from("café noir", "latin1") };
+  const { outputs } = await runCalls(t, [write("latin", "caf\ufffd au lait"), read("latin")], {
+    agent,
+    files,
+  });
+  assert.match(outputs[0], /not UTF-8/);
+  assert.equal(outputs[1], "caf\ufffd noir");
+});
+
+test("only the repository's own ignore files hide anything", async (t) => {
+  const files = {
+    ".gitignore": "*",
+    "repo/.gitignore": "b",
+    "repo/.ignore": "a",
+    "repo/a": "",
+    "repo/b": "",
+  };
+  const { outputs } = await runCalls(t, [["list_files", { glob: "?" }]], {
+    agent,
+    files: { ...files, "repo/.git/HEAD": "" },
+    session: (folder) => ({ cwd: folder.path("repo") }),
+  });
+  assert.deepEqual(outputs, ["a\n"]);
+});
+
+test("search reads a binary file only when it is named", async (t) => {
+  const calls = ["log", "."].map((path) => ["search", { pattern: "^late", path }]);
+  const { outputs } = await runCalls(t, calls, { agent, files: { log: "\0early\nlate\n" } });
+  assert.match(outputs[0], /^log:\d+:late\n$/);
+  assert.equal(outputs[1], "Nothing found.");
+});
+
+test("a command tool that fails with much output keeps the end of it", async (t) => {
+  const noisy = { name: "noisy", run: "seq 20000 >&2; seq 20000; echo the cause; exit 1" };
+  const { outputs } = await runCalls(t, [["noisy"]], { agent: { tools: [noisy], yolo: true } });
+  assert.match(outputs[0], /^\[exit status: 1\]\n1\n[^]*the cause\n$/);
 });

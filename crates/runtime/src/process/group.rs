@@ -76,6 +76,7 @@ impl Watcher {
         let watcher = Self::spawn(0)?;
         command.process_group(watcher.group);
         unblock_signals(command);
+        leave_terminal(command);
         Ok(Some(watcher))
     }
 
@@ -127,6 +128,22 @@ fn unblock_signals(command: &mut Command) {
                 Ok(())
             });
         }
+    }
+}
+
+/// A child that asks for a password on our terminal would be stopped there until its time was up. With no terminal
+/// it fails at once, and says why.
+#[cfg(unix)]
+fn leave_terminal(command: &mut Command) {
+    use std::os::fd::AsRawFd;
+    if let Ok(terminal) = std::fs::File::open("/dev/tty") {
+        let leave = move || {
+            // SAFETY: the call takes a descriptor that `terminal` keeps open.
+            unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _) };
+            Ok(())
+        };
+        // SAFETY: between fork and exec the closure only makes a system call.
+        unsafe { command.pre_exec(leave) };
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::PAGE_BYTES;
+use crate::process::Capture;
 use crate::turn::Frame;
 
 const DEFAULT_SHELL_SECONDS: f64 = 120.0;
@@ -60,10 +61,11 @@ impl Frame<'_> {
         let ran =
             self.execute(command, &format!("{arguments}\n"), PAGE_BYTES, Some(COMMAND_TOOL_LIMIT)).await?;
         if ran.succeeded() {
-            Ok(ran.stdout)
-        } else {
-            Err(format!("{}\n{}{}", ran.ending(), ran.stderr, ran.stdout))
+            return Ok(ran.stdout);
         }
+        let mut both = Capture::new(PAGE_BYTES);
+        both.read(format!("{}\n{}{}", ran.ending(), ran.stderr, ran.stdout).as_bytes()).await;
+        Err(both.into_text())
     }
 }
 

@@ -1,15 +1,15 @@
 //! Reading, writing and editing one file, through the editor when there is one.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use cap_std::fs::{Dir, File, OpenOptions};
+use cap_std::fs::{Dir, OpenOptions};
 use mm_agent_file::format::BuiltIn;
-use mm_model::{Blob, Part};
+use mm_model::Part;
 use serde_json::Value;
 
-use super::{Action, MAX_BLOB_BYTES, PAGE_BYTES, Tool, blocking};
+use super::reading::{is_named_as_image, open, page, read};
+use super::{Action, PAGE_BYTES, Tool, blocking};
 use crate::Diff;
 use crate::permissions::Subject;
 use crate::turn::Frame;
@@ -17,6 +17,8 @@ use crate::workspace::Inside;
 
 const MAX_EDITED_BYTES: u64 = 16 << 20;
 const BOM: char = '\u{feff}';
+/// Keeps an overwrite from passing for a new file.
+const UNSHOWN: &str = "[all that the file holds now, which cannot be shown]\n";
 
 impl Frame<'_> {
     pub(super) async fn read_file(
@@ -25,7 +27,7 @@ impl Frame<'_> {
         first: usize,
         count: Option<usize>,
     ) -> io::Result<Part> {
-        if image_type(&path.real).is_none()
+        if !is_named_as_image(&path.real)
             && let Some(text) = self.turn.host.read_file(&path.real).await
         {
             return page(text.map_err(io::Error::other)?.as_bytes(), first, count).map(Part::Text);
@@ -35,6 +37,10 @@ impl Frame<'_> {
     }
 
     pub(super) async fn write_file(&self, path: &Inside, content: &str) -> io::Result<String> {
+        // This is what `read_file` shows for bytes that are not UTF-8, and writing it back would lose them.
+        if content.contains(char::REPLACEMENT_CHARACTER) && path.real.exists() {
+            self.whole_text(path).await?;
+        }
         let on_disk = path.clone();
         let start = blocking(move || {
             let mut start = Vec::new();
@@ -43,9 +49,7 @@ impl Frame<'_> {
                 .read_to_end(&mut start)?;
             Ok(String::from_utf8_lossy(&start).into_owned())
         });
-        let start = start.await.unwrap_or_default();
-        let bom = (start.starts_with(BOM) && !content.starts_with(BOM)).then_some(BOM);
-        let text: String = bom.into_iter().chain(with_line_ends_of(&start, content).chars()).collect();
+        let text = in_form_of(&start.await.unwrap_or_default(), content);
         let report = format!("Wrote {} bytes to {}", text.len(), path.relative().display());
         self.store_text(path, text).await.map(|()| report)
     }
@@ -76,9 +80,14 @@ impl Frame<'_> {
                 let workspace = &self.turn.session.workspace;
                 let is_secret =
                     |frame: &&Frame| frame.agent.rules.objection("read_file", subject, workspace).is_some();
-                let is_shown = path.real.exists() && !self.lineage().iter().any(is_secret);
+                let new = text("content")?;
+                if !path.real.exists() {
+                    return Some(Diff { old: None, new });
+                }
+                let is_shown = !self.lineage().iter().any(is_secret);
                 let old = if is_shown { self.whole_text(path).await.ok() } else { None };
-                Some(Diff { old, new: text("content")? })
+                let old = old.unwrap_or(UNSHOWN.into());
+                Some(Diff { new: in_form_of(&old, &new), old: Some(old) })
             }
             _ => None,
         }
@@ -113,63 +122,10 @@ impl Frame<'_> {
     }
 }
 
-/// Reads some lines of a text file, or all of an image.
-pub(super) fn read(root: &Dir, path: &Path, first: usize, count: Option<usize>) -> io::Result<Part> {
-    let file = open(root, path)?;
-    let Some(mime_type) = image_type(path) else {
-        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-        return page(BufReader::new(decoded), first, count).map(Part::Text);
-    };
-    let mut bytes = Vec::new();
-    file.take(MAX_BLOB_BYTES as u64).read_to_end(&mut bytes)?;
-    let name = path.to_string_lossy().into();
-    Ok(Part::Image(Blob { name, mime_type: mime_type.into(), data: BASE64_STANDARD.encode(bytes) }))
-}
-
-/// Opens a regular file. A pipe or a device could block for ever.
-fn open(root: &Dir, path: &Path) -> io::Result<File> {
-    if path.as_os_str().is_empty() || !root.metadata(path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    root.open(path)
-}
-
-fn image_type(path: &Path) -> Option<&'static str> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "png" => Some("image/png"),
-        "jpg" | "jpeg" => Some("image/jpeg"),
-        "gif" => Some("image/gif"),
-        "webp" => Some("image/webp"),
-        _ => None,
-    }
-}
-
-/// As many of the lines asked for as fit in a result, and where to go on.
-fn page(mut reader: impl BufRead, first: usize, count: Option<usize>) -> io::Result<String> {
-    for line in 1..first {
-        if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
-            return Err(io::Error::other(format!("the file ends at line {line}")));
-        }
-    }
-    let mut bytes = Vec::new();
-    reader.take(PAGE_BYTES as u64).read_to_end(&mut bytes)?;
-    if bytes.contains(&0) {
-        return Err(io::Error::other("this is a binary file"));
-    }
-    let text = String::from_utf8_lossy(&bytes);
-    let shown = &text[..text.floor_char_boundary(PAGE_BYTES)];
-    let mut lines: Vec<_> = shown.split_inclusive('\n').take(count.unwrap_or(usize::MAX)).collect();
-    let is_cut = text.len() >= PAGE_BYTES && (Some(lines.len()) != count || !lines.concat().ends_with('\n'));
-    if !is_cut {
-        return Ok(lines.concat());
-    }
-    if lines.len() > 1 {
-        lines.pop();
-    }
-    let (shown, next) = (lines.concat(), first + lines.len());
-    let cut =
-        if shown.ends_with('\n') { "cut".into() } else { format!("the rest of line {first} is left out") };
-    Ok(format!("{shown}\n[{cut} at the limit of 64 KiB; go on with offset {next}]"))
+/// `text` with the byte order mark and the line ends of `model`.
+fn in_form_of(model: &str, text: &str) -> String {
+    let bom = (model.starts_with(BOM) && !text.starts_with(BOM)).then_some(BOM);
+    bom.into_iter().chain(with_line_ends_of(model, text).chars()).collect()
 }
 
 /// `text` with CRLF if the first line of `model` has it.

@@ -4,6 +4,7 @@ mod built_in;
 mod called_agent;
 mod command;
 mod files;
+mod reading;
 mod schema;
 mod skill;
 mod walk;
@@ -190,7 +191,7 @@ pub(crate) fn cap(parts: Vec<Part>) -> Vec<Part> {
         match part {
             Part::Text(text) => texts.push(text),
             Part::Image(blob) | Part::File(blob) if blob.data.len() > room => {
-                texts.push(format!("[{}: left out, over the limit of 5 MiB]", blob.mime_type));
+                texts.push(format!("[{}: left out, over the limit of 3.75 MiB]", blob.mime_type));
             }
             Part::Image(ref blob) | Part::File(ref blob) => {
                 room -= blob.data.len();

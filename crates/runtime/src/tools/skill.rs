@@ -1,13 +1,13 @@
 //! The tool that loads skills. Until it is called, a skill costs the model one line.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use cap_std::fs::Dir;
 use mm_agent_file::{Located, SKILL_TOOL, Skill};
 use mm_model::Part;
 use serde_json::{Value, json};
 
-use super::{Action, Outcome, Tool, blocking, files};
+use super::{Action, Outcome, Tool, blocking, reading};
 use crate::turn::Frame;
 use crate::workspace::real_path;
 
@@ -19,6 +19,7 @@ impl Tool {
         let properties = json!({
             "name": {"type": "string", "enum": names},
             "file": {"type": "string", "description": "A file that the skill's instructions mention"},
+            "offset": {"type": "integer", "minimum": 1, "description": "The file's first line to read"},
         });
         let parameters = json!({"type": "object", "properties": properties, "required": ["name"]});
         let description = format!("Load a skill's instructions before you do a task that it covers.{list}");
@@ -38,7 +39,9 @@ impl Frame<'_> {
                 skill.dir.display()
             ))]);
         };
-        let (dir, path) = (skill.dir.clone(), PathBuf::from(file));
+        let dir = skill.dir.clone();
+        let path = Path::new(file).strip_prefix(&dir).unwrap_or(file.as_ref()).to_owned();
+        let first = arguments["offset"].as_u64().unwrap_or(1) as usize;
         // This tool runs unasked, so it must show nothing that `read_file` would not.
         let real = real_path(&dir.join(&path)).map_err(|error| format!("{file}: {error}"))?;
         let is_guarded =
@@ -48,7 +51,7 @@ impl Frame<'_> {
             return Err(format!("Refused: {file} is a hidden file, or one that a rule guards"));
         }
         let read = blocking(move || {
-            files::read(&Dir::open_ambient_dir(dir, cap_std::ambient_authority())?, &path, 1, None)
+            reading::read(&Dir::open_ambient_dir(dir, cap_std::ambient_authority())?, &path, first, None)
         });
         read.await.map(|part| vec![part]).map_err(|error| format!("{file}: {error}"))
     }

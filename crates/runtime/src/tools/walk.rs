@@ -42,7 +42,9 @@ impl Frame<'_> {
                 .build(&pattern)
                 .map_err(io::Error::other)?;
             let mut searcher = SearcherBuilder::new();
-            searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_SEARCHED_LINE_BYTES));
+            // A file that was asked for by name is searched whatever it holds.
+            let binary = if start.is_file() { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
+            searcher.binary_detection(binary).heap_limit(Some(MAX_SEARCHED_LINE_BYTES));
             let mut searcher = searcher.line_terminator(grep_matcher::LineTerminator::crlf()).build();
 
             let (mut found, mut nothing) = (String::new(), "Nothing found.");
@@ -104,8 +106,10 @@ impl Wanted {
 /// Everything but folders under `start`, in order, without what git ignores.
 fn files(start: &Path, store_dir: &Path) -> impl Iterator<Item = ignore::DirEntry> {
     let store_dir = store_dir.to_owned();
+    // Only when git is required does the search for `.gitignore` files end at the repository's root.
+    let in_repository = start.ancestors().any(|dir| dir.join(".git").exists());
     let mut walk = WalkBuilder::new(start);
-    walk.hidden(false).git_global(false).require_git(false).sort_by_file_name(Ord::cmp);
+    walk.hidden(false).ignore(false).git_global(false).require_git(in_repository).sort_by_file_name(Ord::cmp);
     walk.filter_entry(move |entry| entry.file_name() != ".git" && entry.path() != store_dir);
     walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
 }
