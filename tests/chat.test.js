@@ -72,3 +72,14 @@ test("Ctrl-C cancels a turn or its question, -resume goes on, and NO_COLOR holds
   await second.exited;
   assert.ok(second.screen.includes("Counting") && !existsSync(folder.path("ran")));
 });
+
+test("a command has no terminal to ask on, and the way to go on keeps the model", async (t) => {
+  const files = { other: [calling(sh("read x </dev/tty")), { echo: "input" }] };
+  const terminal = chat(scratch(t, { agent: { tools: ["shell"], yolo: true }, files }), {
+    args: ["-model", "script/other"],
+  });
+  await terminal.at("> ", "Go\r");
+  await terminal.at("/dev/tty: ", "");
+  await terminal.at("> ", CTRL_D);
+  await terminal.at("-config agent.yaml -model script/other -resume", "");
+});

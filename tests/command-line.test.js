@@ -4,7 +4,8 @@ import { existsSync } from "node:fs";
 import { test } from "node:test";
 import Ajv from "ajv/dist/2020.js";
 import { calling, sh } from "./support/calls.js";
-import { runMm } from "./support/peer.js";
+import { runCommand } from "./support/command.js";
+import { mmBin, runMm, scratch } from "./support/peer.js";
 
 const config = ["-config", "agent.yaml"];
 const toucher = { agent: { tools: ["shell"] }, script: [calling(sh("touch ran")), { text: "Done" }] };
@@ -124,4 +125,34 @@ test("-schema accepts an agent file and refuses a typo", async (t) => {
 test("-record leaves its file alone until there is a reply", async (t) => {
   const ran = await runMm(t, ["-config", "gone.yaml", "-record", "kept", "Go"], { files: { kept: "mine" } });
   assert.deepEqual([ran.status, ran.folder.read("kept")], [2, "mine"]);
+});
+
+test("-json has the text as it would be printed, and a refusal says why nothing could allow the call", async (t) => {
+  const contents = {
+    agent: { tools: ["write_file"], yolo: true },
+    script: [
+      { text: "Let me see.", ...calling(["write_file", { path: ".git/x", content: "" }]) },
+      { text: "Done" },
+    ],
+  };
+  const [plain, json] = [
+    await runMm(t, [...config, "Go"], contents),
+    await runMm(t, [...config, "-json", "Go"], contents),
+  ];
+  assert.deepEqual(
+    [plain.stdout, JSON.parse(json.stdout).text],
+    ["Let me see.\nDone\n", "Let me see.\nDone"],
+  );
+  assert.match(plain.stderr, /this file decides what git or the agent runs, and nobody is here/);
+});
+
+test("an answer that cannot be written is a failure", { skip: !existsSync("/dev/full") }, async (t) => {
+  const { dir: cwd, env } = scratch(t, { script: [{ text: "Hi" }] });
+  for (const flag of ["", "-json"]) {
+    const ran = await runCommand(["sh", "-c", `"$0" -config agent.yaml ${flag} Go >/dev/full`, mmBin()], {
+      cwd,
+      env,
+    });
+    assert.deepEqual([ran.status, /cannot write to stdout: No space/.test(ran.stderr)], [1, true]);
+  }
 });

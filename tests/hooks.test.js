@@ -122,7 +122,8 @@ test("a stop hook sends the model back, at most eight times", async (t) => {
   const turn = await (
     await startMm(t, { agent: { hooks }, script: [{ echo: "input", repeat: true }] })
   ).prompt("Go");
-  assert.deepEqual([turn.text, turn.stopReason], ["Go++++++++", "end_turn"]);
+  assert.deepEqual([turn.text, turn.stopReason], ["Go++++++++", "max_turn_requests"]);
+  assert.match(turn._meta.mm.reason, /8 blocks by stop hooks: \+$/);
   assert.ok(
     turn.updates.every((update) => update.sessionUpdate !== "notice"),
     "the client did not ask for notices",
@@ -168,4 +169,14 @@ test("continue: false from a stop hook outranks a block, and lasts one turn", as
     const turn = await mm.prompt("Go", { sessionId });
     assert.deepEqual([turn.text, turn.stopReason], [text, "end_turn"]);
   }
+});
+
+test("a match may list several tools, and a systemMessage reaches the user", async (t) => {
+  const guard = { match: "shell | list_files", ...say({ decision: "block", systemMessage: "Take note" }) };
+  const turn = await runCalls(t, [sh("true"), ["list_files"], ["search", { pattern: "a" }]], {
+    agent: { tools: ["shell", "list_files", "search"], yolo: true, hooks: { pre_tool_use: [guard] } },
+  });
+  assert.deepEqual(verdicts(turn), ["denied", "denied", "ran"]);
+  await turn.mm.close();
+  assert.match(turn.mm.stderr, /Take note/);
 });

@@ -157,3 +157,20 @@ test("a shared server that is optional and was down gets another try from the ne
   await mm.prompt("Go");
   assert.equal(log(mm.folder).length, 1);
 });
+
+const misspelt = {
+  "deny rule": { permissions: { deny: ["s__structurd"] } },
+  hook: { hooks: { pre_tool_use: [{ match: "s__env|s__structurd", run: "exit 2" }] } },
+};
+for (const [what, guard] of Object.entries(misspelt)) {
+  test(`a ${what} on a tool that the server does not list fails the prompt`, async (t) => {
+    const turn = runCalls(t, [], { agent: { mcp: { s: awkward() }, ...guard } });
+    await assert.rejects(turn, { kind: "config", message: /agent.yaml:\d+:.*did you mean `s__structured`/ });
+  });
+}
+
+test("a glob guards a tool that comes later", async (t) => {
+  const agent = { mcp: { s: awkward() }, yolo: true, permissions: { deny: ["s__grown*"] } };
+  const script = [calling(["s__grow"]), calling(["s__grown"]), { text: "Done" }];
+  assert.deepEqual(verdicts(await runCalls(t, [], { agent, script })), ["ran", "denied"]);
+});

@@ -212,7 +212,7 @@ test("path rules judge the resolved path, and bind the tools that could stand in
   };
   const turn = await assertVerdicts(t, { yolo: true, permissions }, table, { files, before });
   assert.equal(turn.outputs.at(-1), "Cargo.toml:1:hit\nopen:1:hit\n");
-  assert.equal(turn.toolCalls.at(-2).content[0].oldText, null, "a diff does not show what may not be read");
+  assert.match(turn.toolCalls.at(-2).content[0].oldText, /cannot be shown/, "a diff does not show what may not be read");
 });
 
 test("an allow on a folder does not follow a link out of it", (t) => {
@@ -235,6 +235,22 @@ test("a write to what decides what runs asks, under yolo too", (t) => {
     ran: [write(".gitignore")],
   };
   return assertVerdicts(t, { yolo: true, hooks, agents: { helper: "helper.yaml" } }, table, { files });
+});
+
+test("a file that a hook only reads is no script, unless a guard goes by it", (t) => {
+  const hooks = {
+    stop: [{ run: "cat notes; wc -l count" }],
+    user_prompt_submit: [{ run: "! grep -qf banned" }],
+  };
+  const table = { ran: [write("notes"), write("count")], asked: [write("banned")] };
+  return assertVerdicts(t, { yolo: true, hooks }, table, {
+    files: { notes: "", count: "", banned: "nothing" },
+  });
+});
+
+test("a tilde hides a word only where the shell expands it", (t) => {
+  const table = { ran: [sh("git -P log HEAD~1")], asked: [sh("git ~"), sh("git -P a=~")] };
+  return assertVerdicts(t, { yolo: true, permissions: { deny: ["shell(git push*)"] } }, table);
 });
 
 test('"always" covers that command or path in that session, and never silences an ask rule', async (t) => {

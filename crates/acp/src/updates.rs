@@ -88,7 +88,7 @@ pub fn stop_reason(stop: &Stop) -> &'static str {
         Stop::Answered => "end_turn",
         Stop::Cancelled => "cancelled",
         Stop::ReplyTooLong | Stop::Tokens(_) => "max_tokens",
-        Stop::Steps(_) | Stop::Seconds(_) => "max_turn_requests",
+        Stop::Steps(_) | Stop::Seconds(_) | Stop::Unaccepted(_) => "max_turn_requests",
         Stop::Refused(_) => "refusal",
     }
 }

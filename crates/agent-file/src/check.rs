@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use wildmatch::WildMatch;
 
 use crate::format::{BuiltIn, Hook, McpServer, ShortOr, Tool};
-use crate::{ANSWER_TOOL, Definition, Error, HookEvent, Located, Place, SKILL_TOOL, suggestion};
+use crate::{ANSWER_TOOL, Definition, Error, HookEvent, Located, Place, SKILL_TOOL, Verdict, suggestion};
 
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
@@ -33,6 +33,21 @@ impl Definition {
             }
         }
         self.agents.values().try_for_each(|agent| agent.check())
+    }
+
+    /// Fails if a deny or ask rule, or a hook, has the exact name of a tool that this MCP server does not list.
+    pub fn check_guards_on(&self, server: &str, listed: &[&str]) -> Result<(), Error> {
+        let rules = self.rules.iter().filter(|rule| rule.verdict != Verdict::Allow);
+        let rules = rules.map(|rule| (rule.text.trim(), &rule.place));
+        let hooks = self.hooks.iter().flat_map(|(_, hook)| hook.globs().map(|glob| (glob, &hook.place)));
+        let prefix = format!("{server}__");
+        let is_stray =
+            |name: &str| name.starts_with(&prefix) && !name.contains(['*', '?']) && !listed.contains(&name);
+        let Some((name, place)) = rules.chain(hooks).find(|(name, _)| is_stray(name)) else { return Ok(()) };
+        let nearest = suggestion(name, listed.iter().copied());
+        Err(place.error(format!(
+            "`{name}` names no tool of that server{nearest} (end it with * for one that may come later)"
+        )))
     }
 
     fn check_names(&self) -> Result<(), Error> {
@@ -85,8 +100,8 @@ fn check_hook(event: HookEvent, hook: &Located<Hook>, reach: &Reach) -> Result<(
     seconds(hook.timeout, &hook.place.at("timeout"))?;
     match (&hook.r#match, event) {
         (None, _) => Ok(()),
-        (Some(glob), HookEvent::PreToolUse | HookEvent::PostToolUse) => {
-            reach.check(glob, &hook.place.at("match"))
+        (Some(_), HookEvent::PreToolUse | HookEvent::PostToolUse) => {
+            hook.globs().try_for_each(|glob| reach.check(glob, &hook.place.at("match")))
         }
         (Some(_), _) => {
             Err(hook.place.at("match").error("only `pre_tool_use` and `post_tool_use` take this"))

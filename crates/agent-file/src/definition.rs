@@ -66,6 +66,13 @@ pub enum HookEvent {
     SessionEnd,
 }
 
+impl HookEvent {
+    /// Whether its hooks block when they fail.
+    pub fn is_guard(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::UserPromptSubmit)
+    }
+}
+
 impl Definition {
     /// Adds to this agent: lists and `system` are appended, mappings are merged, other values are replaced.
     /// A function replaces an earlier one of its name, so that a session can have its own. So does a built-in tool.

@@ -235,7 +235,7 @@ pub struct Hooks {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
-    /// For tool events: a glob of tool names. Without it, every tool.
+    /// For tool events: a glob of tool names, or several with `|` between. Without it, every tool.
     pub r#match: Option<String>,
     /// A shell command. It reads the event as JSON on stdin.
     pub run: Option<String>,
@@ -243,6 +243,13 @@ pub struct Hook {
     pub function: Option<String>,
     /// Seconds to wait for it; 60 by default.
     pub timeout: Option<f64>,
+}
+
+impl Hook {
+    /// The globs in `match`.
+    pub fn globs(&self) -> impl Iterator<Item = &str> {
+        self.r#match.iter().flat_map(|globs| globs.split('|')).map(str::trim)
+    }
 }
 
 /// What `shell` and command tools may do.

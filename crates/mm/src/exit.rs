@@ -30,7 +30,11 @@ impl From<&Stop> for Exit {
         match stop {
             Stop::Answered => Self::Done,
             Stop::Cancelled => Self::Interrupted,
-            Stop::ReplyTooLong | Stop::Tokens(_) | Stop::Steps(_) | Stop::Seconds(_) => Self::Limit,
+            Stop::ReplyTooLong
+            | Stop::Tokens(_)
+            | Stop::Steps(_)
+            | Stop::Seconds(_)
+            | Stop::Unaccepted(_) => Self::Limit,
             Stop::Refused(_) => Self::Refused,
         }
     }

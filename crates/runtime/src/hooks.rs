@@ -37,6 +37,7 @@ struct Output {
     reason: Option<String>,
     r#continue: Option<bool>,
     stop_reason: Option<String>,
+    system_message: Option<String>,
     hook_specific_output: Option<Specific>,
     #[serde(flatten)]
     rest: Map<String, Value>,
@@ -77,17 +78,22 @@ impl Frame<'_> {
         input["cwd"] = self.turn.session.workspace.cwd().to_string_lossy().into();
         for (_, hook) in hooks {
             let tool = input["tool_name"].as_str().unwrap_or_default();
-            if hook.r#match.as_ref().is_some_and(|glob| !WildMatch::new(glob).matches(tool)) {
+            if hook.r#match.is_some() && !hook.globs().any(|glob| WildMatch::new(glob).matches(tool)) {
                 continue;
             }
-            let is_guard = matches!(event, HookEvent::PreToolUse | HookEvent::UserPromptSubmit);
             // Boxed, so that a turn with no hooks does not carry a child process's state.
-            match Box::pin(self.run_hook(event, hook, &input)).await {
+            let output = Box::pin(self.run_hook(event, hook, &input)).await;
+            if let Ok(Output { system_message: Some(message), .. }) = &output {
+                self.warn(&capped(message.clone())).await;
+            }
+            match output {
                 Ok(Output { r#continue: Some(false), stop_reason, reason, .. }) => {
                     return self.halt(event, stop_reason.or(reason));
                 }
                 Ok(output) => said.add(output, event),
-                Err(cause) if is_guard => said.blocked = Some(format!("a {event:?} hook failed: {cause}")),
+                Err(cause) if event.is_guard() => {
+                    said.blocked = Some(format!("a {event:?} hook failed: {cause}"))
+                }
                 Err(cause) => self.warn(&format!("a {event:?} hook failed: {cause}")).await,
             }
             if said.blocked.is_some() {
@@ -173,7 +179,7 @@ fn read_decision(value: Value) -> Result<Output, String> {
     let output =
         Option::<Output>::deserialize(value).map_err(|e| format!("its decision is unreadable: {e}"))?;
     let output = output.unwrap_or_default();
-    match output.rest.keys().find(|key| !["suppressOutput", "systemMessage"].contains(&key.as_str())) {
+    match output.rest.keys().find(|key| *key != "suppressOutput") {
         Some(key) => Err(format!("its decision has the unknown key `{key}`")),
         None => Ok(output),
     }

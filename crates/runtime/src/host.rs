@@ -78,6 +78,8 @@ pub struct Call {
     pub location: Option<PathBuf>,
     /// The change that it makes to `location`.
     pub diff: Option<Diff>,
+    /// Why it must be asked about, whatever else allows it.
+    pub caution: Option<String>,
     /// The called agents that led here, outermost first.
     pub agents: Vec<String>,
     /// The call that started the last of `agents`.

@@ -102,7 +102,8 @@ impl Frame<'_> {
         call.location = subject.location();
         call.diff = self.preview(tool, &subject, &call.arguments).await;
         if ruling.verdict == Verdict::Ask {
-            self.ask(call, &subject, ruling.insists).await?;
+            call.caution = ruling.caution;
+            self.ask(call, &subject).await?;
         }
 
         let writing = if tool.writes() { Some(self.turn.session.writing.lock().await) } else { None };
@@ -128,12 +129,12 @@ impl Frame<'_> {
         self.turn.halted.get().map_or(Ok(()), |reason| Err(format!("Refused: {reason}")))
     }
 
-    /// Asks the host. An earlier "always" answers instead, unless a rule or hook `insists` on asking.
-    async fn ask(&self, call: &Call, subject: &Subject, insists: bool) -> Result<(), String> {
+    /// Asks the host. An earlier "always" answers instead, unless the call has a caution.
+    async fn ask(&self, call: &Call, subject: &Subject) -> Result<(), String> {
         let mut always = self.turn.session.always.lock().await;
         // Two agents may each have a tool of one name that does something else.
         let key = (format!("{}/{}", call.agents.join("/"), call.name), subject.key());
-        if !insists && always.contains(&key) {
+        if call.caution.is_none() && always.contains(&key) {
             return Ok(());
         }
         let _waiting = self.turn.clock.pause();

@@ -33,6 +33,8 @@ pub enum Stop {
     Steps(u64),
     /// `limits.seconds` was reached.
     Seconds(f64),
+    /// A `stop` hook still objects, for this reason, after the model was sent back as often as it may be.
+    Unaccepted(String),
     /// A hook blocked the prompt or halted the turn, or the model declined.
     Refused(String),
 }
@@ -46,6 +48,9 @@ impl fmt::Display for Stop {
             Self::Tokens(limit) => write!(f, "the turn reached its limit of {limit} tokens"),
             Self::Steps(limit) => write!(f, "the turn reached its limit of {limit} steps"),
             Self::Seconds(limit) => write!(f, "the turn reached its limit of {limit} seconds"),
+            Self::Unaccepted(reason) => {
+                write!(f, "the turn reached its limit of {MAX_STOP_BLOCKS} blocks by stop hooks: {reason}")
+            }
             Self::Refused(reason) => write!(f, "{reason}"),
         }
     }
@@ -145,13 +150,17 @@ impl<'a> Frame<'a> {
             };
             self.run_calls(calls, &tools, history).await?;
 
-            let steered = self.take_steering(history).await;
-            if answered
-                && !steered
-                && self.may_stop(history, &mut stop_blocks).await
-                && self.close_inbox(history).await
-            {
-                return Ok(Stop::Answered);
+            if self.take_steering(history).await || !answered {
+                continue;
+            }
+            match self.objection_to_stop(history, stop_blocks > 0).await {
+                Some(reason) if stop_blocks == MAX_STOP_BLOCKS => return Ok(Stop::Unaccepted(reason)),
+                Some(reason) => {
+                    stop_blocks += 1;
+                    history.push(Entry::Note(reason));
+                }
+                None if self.close_inbox(history).await => return Ok(Stop::Answered),
+                None => {}
             }
         }
     }
@@ -161,18 +170,10 @@ impl<'a> Frame<'a> {
         halted.or_else(|| self.lineage().iter().find_map(|frame| frame.budget.exhausted()))
     }
 
-    /// False if a `stop` hook has sent the model back. `blocks` counts how often they have.
-    async fn may_stop(&self, history: &mut History, blocks: &mut usize) -> bool {
+    async fn objection_to_stop(&self, history: &History, was_sent_back: bool) -> Option<String> {
         let fields =
-            || json!({"stop_hook_active": *blocks > 0, "last_assistant_message": history.last_text()});
-        let Some(reason) = self.hooks(HookEvent::Stop, fields).await.blocked else { return true };
-        if *blocks == MAX_STOP_BLOCKS {
-            self.warn(&format!("stop hooks blocked {MAX_STOP_BLOCKS} times; the turn ends")).await;
-            return true;
-        }
-        *blocks += 1;
-        history.push(Entry::Note(reason));
-        false
+            || json!({"stop_hook_active": was_sent_back, "last_assistant_message": history.last_text()});
+        self.hooks(HookEvent::Stop, fields).await.blocked
     }
 
     /// Takes no more steering from now on, unless some has just come: then that is logged, and this is false.

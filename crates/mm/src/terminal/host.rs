@@ -41,10 +41,19 @@ pub struct Record {
     thoughts: String,
     calls: Vec<Value>,
     refused: Vec<Value>,
+    /// A call has come in the middle of a line of text.
+    line_is_broken: bool,
     pub lacked_a_person: bool,
+    /// Why stdout did not take the answer.
+    pub unwritten: Option<std::io::Error>,
 }
 
 impl Record {
+    fn add_text(&mut self, text: &str) {
+        self.text.extend(std::mem::take(&mut self.line_is_broken).then_some('\n'));
+        self.text.push_str(text);
+    }
+
     pub fn into_json(self, session_id: &str, outcome: Outcome, usage: Usage) -> Value {
         let mut reply = json!({
             "text": self.text, "thoughts": self.thoughts, "toolCalls": self.calls, "refused": self.refused,
@@ -79,10 +88,10 @@ impl Terminal {
         let mut screen = self.screen.lock().await;
         if !super::is_watched() {
             lock(&self.record).lacked_a_person = true;
-            return Answer::Refuse(Some(format!(
-                "nobody is here to ask; -allow {} would run it, unless a rule or hook asks",
-                call.name
-            )));
+            return Answer::Refuse(Some(match &call.caution {
+                Some(caution) => format!("{caution}, and nobody is here to ask"),
+                None => format!("nobody is here to ask; -allow {} would run it", call.name),
+            }));
         }
         question::show(call, &mut screen);
         match Keyboard::default().read("Allow? [y]es, [a]lways, [n]o, or a reason to refuse: ").await {
@@ -110,12 +119,18 @@ impl Host for Terminal {
         let mut record = lock(&self.record);
         match event {
             Event::Prompt(parts) => screen.line(&format!("\n> {}", Part::join(parts)), Style::new().bold()),
-            Event::Text(text) if self.show == Show::Nothing => record.text.push_str(text),
-            Event::Text(text) => screen.answer(text).unwrap_or_else(|_| self.interrupted.notify_one()),
+            Event::Text(text) if self.show == Show::Nothing => record.add_text(text),
+            Event::Text(text) => {
+                if let Err(error) = screen.answer(text) {
+                    record.unwritten = Some(error);
+                    self.interrupted.notify_one();
+                }
+            }
             Event::Thought(text) if self.show == Show::Nothing => record.thoughts.push_str(text),
             Event::Thought(text) if super::is_watched() => screen.thought(text),
             Event::Thought(_) | Event::CallStarted(_) => {}
             Event::CallMade(call) => {
+                record.line_is_broken = !record.text.is_empty() && !record.text.ends_with('\n');
                 screen.line(&format!("• {}", question::headline(call)), Style::new().cyan())
             }
             Event::CallEnded { call, content, failed } => {

@@ -28,7 +28,15 @@ pub fn is_watched() -> bool {
 }
 
 pub fn print(text: &str) -> Exit {
-    std::io::stdout().write_all(text.as_bytes()).map_or(Exit::Failed, |()| Exit::Done)
+    std::io::stdout().write_all(text.as_bytes()).map_or_else(|error| unwritten(&error), |()| Exit::Done)
+}
+
+/// A reader that has seen enough, as `head` does, needs no message.
+fn unwritten(error: &std::io::Error) -> Exit {
+    if error.kind() != std::io::ErrorKind::BrokenPipe {
+        complain(&format!("cannot write to stdout: {error}"));
+    }
+    Exit::Failed
 }
 
 pub async fn list_sessions(runtime: &Runtime, agent: &Agent) -> Result<Exit, Error> {
@@ -163,6 +171,9 @@ async fn one_turn(
 ) -> Result<Exit, Error> {
     let (outcome, usage) = turn(session, terminal, prompt).await?;
     let record = terminal.take_record();
+    if let Some(error) = &record.unwritten {
+        return Ok(unwritten(error));
+    }
     let exit = match Exit::from(&outcome.stop) {
         Exit::Done if record.lacked_a_person => Exit::NobodyToAsk,
         exit => exit,
@@ -194,7 +205,8 @@ async fn chat(session: &Arc<Session>, terminal: &Terminal, agent: &Agent, args: 
     if agent.saves() {
         let config =
             args.config.as_ref().map(|path| format!(" -config {}", path.display())).unwrap_or_default();
-        terminal.note(&format!("To go on: mm{config} -resume {}", session.id())).await;
+        let model = args.model.as_ref().map(|name| format!(" -model {name}")).unwrap_or_default();
+        terminal.note(&format!("To go on: mm{config}{model} -resume {}", session.id())).await;
     }
     Exit::Done
 }

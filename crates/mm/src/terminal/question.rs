@@ -45,6 +45,9 @@ pub fn show(call: &Call, screen: &mut Screen) {
         // The margin keeps the model's text from passing for ours.
         screen.line(&format!("  │ {line}"), style);
     }
+    if let Some(caution) = &call.caution {
+        screen.line(&format!("  Asked because {caution}."), Style::new().yellow());
+    }
     // Keys pressed while the model was writing are no answer to this.
     #[cfg(unix)]
     // SAFETY: `tcflush` takes plain integers. Stderr is the terminal, even when stdin is a pipe.

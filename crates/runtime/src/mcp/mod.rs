@@ -110,6 +110,7 @@ impl Frame<'_> {
         for (server, tools) in servers.iter().zip(listed) {
             match tools.map_err(|cause| format!("the MCP server `{}` failed: {cause}", server.name)) {
                 Ok(tools) => {
+                    self.check_guards(&server.name, &tools)?;
                     for tool in tools {
                         if toolbox.get(&tool.spec.name).is_none() {
                             Arc::make_mut(&mut toolbox).add(tool);
@@ -121,6 +122,16 @@ impl Frame<'_> {
             }
         }
         Ok(toolbox)
+    }
+
+    /// Only now can a misspelt guard on a server's tool be told. A caller's own server of that name is another.
+    fn check_guards(&self, server: &str, tools: &[Arc<Tool>]) -> Result<(), Error> {
+        let names: Vec<_> = tools.iter().map(|tool| tool.spec.name.as_str()).collect();
+        let callers = self.lineage().into_iter().skip(1).map(|frame| &frame.agent.definition);
+        let callers = callers.filter(|caller| !caller.mcp.contains_key(server));
+        let mut binding =
+            std::iter::once(&self.agent.definition).chain(callers).filter(|_| !names.is_empty());
+        Ok(binding.try_for_each(|agent| agent.check_guards_on(server, &names))?)
     }
 }
 

@@ -10,12 +10,16 @@ use mm_agent_file::format::{BuiltIn, ShortOr};
 use mm_agent_file::{Definition, Verdict};
 
 pub(crate) use rules::Rules;
-use shell::Script;
+use shell::{Script, Word};
 
 use crate::Call;
 use crate::tools::{Action, Tool};
 use crate::turn::Frame;
 use crate::workspace::{Inside, real_path};
+
+/// Programs that run none of the files that they are given.
+const DATA_PROGRAMS: [&str; 12] =
+    ["[", "cat", "diff", "echo", "grep", "head", "ls", "tail", "tee", "test", "touch", "wc"];
 
 /// What a rule's pattern is held against.
 pub(crate) enum Subject {
@@ -46,8 +50,8 @@ impl Subject {
 /// A call that is not refused outright.
 pub(crate) struct Ruling {
     pub verdict: Verdict,
-    /// A rule or hook wants the question asked, whatever was answered before.
-    pub insists: bool,
+    /// Why the question must be asked, whatever is allowed or was answered before.
+    pub caution: Option<String>,
 }
 
 impl Frame<'_> {
@@ -67,7 +71,7 @@ impl Frame<'_> {
     pub fn judge(&self, tool: &Tool, subject: &Subject, hooks: &[Option<Verdict>]) -> Result<Ruling, String> {
         let session = self.turn.session;
         let name = &tool.spec.name;
-        let mut ruling = Ruling { verdict: Verdict::Allow, insists: false };
+        let mut ruling = Ruling { verdict: Verdict::Allow, caution: None };
         if let (Action::BuiltIn(BuiltIn::WriteFile | BuiltIn::EditFile), Subject::Path(path)) =
             (&tool.action, subject)
             && self.is_protected(path)
@@ -76,7 +80,7 @@ impl Frame<'_> {
             if session.workspace.is_served() {
                 return Err(format!("Refused: {} decides what the server runs", path.relative().display()));
             }
-            ruling.insists = true;
+            ruling.caution = Some("this file decides what git or the agent runs".into());
         }
         let trusted = match tool.action {
             Action::Function { confirm, .. } => !confirm || session.allow_functions,
@@ -87,11 +91,13 @@ impl Frame<'_> {
             let rules = &frame.agent.rules;
             match rules.objection(name, subject, &session.workspace) {
                 Some((Verdict::Deny, rule)) => return Err(format!("Refused by the rule `{rule}`")),
-                objection => ruling.insists |= objection.is_some() || *hook == Some(Verdict::Ask),
+                Some((_, rule)) => ruling.caution = Some(format!("the rule `{rule}` may cover this")),
+                None if *hook == Some(Verdict::Ask) => ruling.caution = Some("a hook asks".into()),
+                None => {}
             }
             let yolo = frame.agent.definition.yolo == Some(true) && !tool.is_from_host_server();
             let allowed = rules.allows(name, subject, &session.agent.rules);
-            if ruling.insists || !(trusted || yolo || allowed || *hook == Some(Verdict::Allow)) {
+            if ruling.caution.is_some() || !(trusted || yolo || allowed || *hook == Some(Verdict::Allow)) {
                 ruling.verdict = Verdict::Ask;
             }
         }
@@ -116,8 +122,10 @@ impl Frame<'_> {
 
 /// The files that decide what runs outside the sandbox: the agent's own, and those that its hooks and servers name.
 pub(crate) fn unconfined_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
-    let hooks =
-        agent.hooks.iter().flat_map(|(_, hook)| named_files(hook.run.as_deref(), hook.place.dir(), cwd));
+    let hooks = agent
+        .hooks
+        .iter()
+        .flat_map(|(event, hook)| named_files(hook.run.as_deref(), event.is_guard(), hook.place.dir(), cwd));
     let servers = agent.mcp.values().flat_map(|server| {
         let words = server.command.iter().chain(&server.args);
         words
@@ -130,16 +138,18 @@ pub(crate) fn unconfined_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
 /// Those, and the ones that its command tools name.
 fn own_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
     let tools = agent.tools.iter().flat_map(|tool| match &tool.value {
-        ShortOr::Long(own) => named_files(own.run.as_deref(), tool.place.dir(), cwd),
+        ShortOr::Long(own) => named_files(own.run.as_deref(), false, tool.place.dir(), cwd),
         ShortOr::Short(_) => Vec::new(),
     });
     tools.chain(unconfined_files(agent, cwd)).collect()
 }
 
-/// Each word of a script, taken as a path.
-fn named_files(script: Option<&str>, agent_dir: &Path, cwd: &Path) -> Vec<PathBuf> {
-    let dir = agent_dir.to_string_lossy();
-    let words = Script::parse(script.unwrap_or_default()).commands.into_iter().flatten();
+/// Each word of a script, taken as a path. What it only reads as data is left out, unless a guard goes by that.
+fn named_files(script: Option<&str>, is_guard: bool, agent_dir: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let (script, dir) = (Script::parse(script.unwrap_or_default()), agent_dir.to_string_lossy());
+    let all_count = is_guard || !script.can_be_judged();
+    let may_run = |words: &&Vec<Word>| all_count || !DATA_PROGRAMS.contains(&words[0].text.as_str());
+    let words = script.commands.iter().filter(may_run).flatten();
     let paths = words.map(|word| word.text.replace("${MM_AGENT_DIR}", &dir).replace("$MM_AGENT_DIR", &dir));
     paths.filter_map(|path| real_path(&cwd.join(path)).ok()).collect()
 }

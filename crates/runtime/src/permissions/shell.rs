@@ -211,7 +211,8 @@ impl Scanner<'_> {
                 '$' | '`' => self.expansion(next, &mut word),
                 _ => {
                     // `[` alone is a program, and `{` alone a keyword; closed, they are patterns.
-                    word.expands |= "*?~".contains(next) || (has_opened && "]}".contains(next));
+                    let is_home = next == '~' && (word.text.is_empty() || word.text.ends_with(['=', ':']));
+                    word.expands |= is_home || "*?".contains(next) || (has_opened && "]}".contains(next));
                     has_opened |= "[{".contains(next);
                     word.text.push(next);
                 }
