@@ -51,6 +51,13 @@ const FAILURES = {
     404,
   ],
   "no quota": [refusal(429, "Pay up", { code: "insufficient_quota" }), "rate_limit", /Pay up/, 429],
+  "a long delay in the body": [
+    { ...refusal(429, "Later", { details: [{ retryDelay: "90.5s" }] }), headers: {} },
+    "rate_limit",
+    /91 s/,
+    429,
+  ],
+  "a flagged prompt": [refusal(403, "Your input was flagged"), "request", /flagged$/, 403],
   "a long Retry-After": [
     { ...refusal(429, "Later"), headers: { "retry-after": "3600" } },
     "rate_limit",
@@ -80,6 +87,11 @@ for (const [name, [reply, ...error]] of Object.entries(FAILURES)) {
 const PASSING = {
   429: refusal(429, "Slow down"),
   500: refusal(500, "Oops"),
+  "a call that Groq found broken": refusal(400, "Bad call", {
+    type: "invalid_request_error",
+    code: "tool_use_failed",
+  }),
+  "a call that Gemini found broken": { events: [chunk({}, "function_call_filter: MALFORMED_FUNCTION_CALL")] },
   "529 with no Retry-After": { status: 529, raw: "" },
   "a reset before the headers": { end: "reset" },
   "a reset within a call": { calls: [noteCall("a")], end: "reset" },
@@ -202,6 +214,14 @@ const OVERFLOWS = {
   },
   "llama.cpp": refusal(400, "Too long", { type: "exceed_context_size_error", n_ctx: 9000 }),
   "llama.cpp, as a 500": refusal(500, "the request exceeds the available context size"),
+  "a newer vLLM": refusal(
+    400,
+    "You passed 9001 input tokens. However, the model's context length is only 9000 tokens",
+  ),
+  "OpenAI, over a minute's tokens": refusal(
+    429,
+    "Request too large for a model: Limit 30000, Requested 33000",
+  ),
   Anthropic: refusal(400, "prompt is too long: 9001 tokens > 9000 maximum"),
   Gemini: refusal(400, "The input token count (9001) exceeds the maximum number of tokens allowed (9000)."),
   "LM Studio, within a 200": {

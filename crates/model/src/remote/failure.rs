@@ -10,7 +10,7 @@ use crate::ErrorKind;
 use crate::api::reader::{Fault, HOLD_LIMIT};
 
 /// How servers say that the prompt is too long, in lower case.
-const OVERFLOW_SIGNS: [&str; 16] = [
+const OVERFLOW_SIGNS: [&str; 17] = [
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
@@ -24,13 +24,14 @@ const OVERFLOW_SIGNS: [&str; 16] = [
     "available context size",
     "than the context length",
     "context length of only",
+    "context length is only",
     "exceeds the maximum number of tokens",
     "exceeded model token limit",
     "reduce the length of the messages",
 ];
 
 /// What comes before the context's size in those messages.
-const SIZE_SIGNS: [&str; 9] = [
+const SIZE_SIGNS: [&str; 10] = [
     "n_ctx",
     "maximum context length is",
     "maximum prompt length is",
@@ -39,6 +40,7 @@ const SIZE_SIGNS: [&str; 9] = [
     "too large for model with",
     "tokens allowed",
     "context length of only",
+    "context length is only",
     "model token limit",
 ];
 
@@ -46,7 +48,9 @@ const SIZE_SIGNS: [&str; 9] = [
 const QUOTA_SIGNS: [&str; 3] = ["insufficient_quota", "credit balance is too low", "api usage limits"];
 
 /// What an error is when its status does not tell, or tells wrongly.
-const KIND_SIGNS: [(&str, ErrorKind); 8] = [
+const KIND_SIGNS: [(&str, ErrorKind); 9] = [
+    // Groq checks the model's calls itself, and blames the request for a bad one.
+    ("tool_use_failed", ErrorKind::Server),
     ("rate_limit", ErrorKind::RateLimit),
     ("authentication_error", ErrorKind::Auth),
     ("invalid_api_key", ErrorKind::Auth),
@@ -80,8 +84,13 @@ impl Failure {
 
     /// An answer whose status is no success.
     pub fn refused(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        // Gemini's, rounded up.
+        let delay_in_body = || {
+            number_after(body, r#""retryDelay""#)
+                .map(|seconds| Duration::from_secs(seconds.saturating_add(1)))
+        };
         Self {
-            retry_after: retry_after(headers),
+            retry_after: retry_after(headers).or_else(delay_in_body),
             ..Self::said(Some(status), body, format!("answered {status}"))
         }
     }
@@ -150,6 +159,9 @@ impl From<Fault> for Failure {
 fn classify(status: Option<u16>, text: &str) -> ErrorKind {
     let by_words = KIND_SIGNS.iter().find(|(sign, _)| text.contains(sign)).map(|&(_, kind)| kind);
     match status {
+        // More than a minute's allowance of tokens, which no wait will mend.
+        Some(429) if text.contains("request too large") => ErrorKind::ContextOverflow,
+        Some(403) if text.contains("input was flagged") => ErrorKind::Request,
         Some(402 | 429) => ErrorKind::RateLimit,
         Some(401 | 403) => ErrorKind::Auth,
         Some(413) => ErrorKind::ContextOverflow,

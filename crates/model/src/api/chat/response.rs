@@ -37,9 +37,11 @@ impl reader::Decoder for Decoder {
         if let Some(delta) = choice.delta.or(choice.message.map(|message| message.whole())) {
             self.delta(delta, reply);
         }
-        match choice.finish_reason.as_ref().map_or("", |reason| &reason.0) {
+        // Gemini adds details after a colon.
+        match choice.finish_reason.as_ref().and_then(|reason| reason.0.split(':').next()).unwrap_or_default()
+        {
             "" => return Ok(()),
-            "error" | "insufficient_system_resource" => return reported(),
+            "error" | "insufficient_system_resource" | "function_call_filter" => return reported(),
             "length" | "model_length" | "max_tokens" => reply.finish = Finish::Length,
             "content_filter" => reply.finish = Finish::Refusal,
             _ => {}

@@ -4,8 +4,8 @@ use std::mem::take;
 
 use crate::api::reader::Draft;
 
-const OPEN: &str = "<think>";
-const CLOSE: &str = "</think>";
+/// The second pair is Gemini's.
+const TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thought>", "</thought>")];
 
 #[derive(Default)]
 pub struct ThinkTags {
@@ -20,7 +20,8 @@ pub struct ThinkTags {
 enum State {
     #[default]
     Start,
-    Inside,
+    /// Until this tag.
+    Inside(&'static str),
     JustAfter,
     Answer,
 }
@@ -33,20 +34,20 @@ impl ThinkTags {
         self.held.push_str(&text);
         if self.state == State::Start {
             let start = self.held.trim_start();
-            if let Some(rest) = start.strip_prefix(OPEN) {
-                (self.state, self.held) = (State::Inside, rest.to_owned());
-            } else if !OPEN.starts_with(start) {
+            if let Some((open, close)) = TAGS.iter().find(|(open, _)| start.starts_with(open)) {
+                (self.state, self.held) = (State::Inside(close), start[open.len()..].to_owned());
+            } else if !TAGS.iter().any(|(open, _)| open.starts_with(start)) {
                 self.state = State::Answer;
             }
         }
-        if self.state == State::Inside {
-            let close = self.held.find(CLOSE);
-            let unsure = (1..CLOSE.len()).find(|&length| self.held.ends_with(&CLOSE[..length])).unwrap_or(0);
+        if let State::Inside(tag) = self.state {
+            let close = self.held.find(tag);
+            let unsure = (1..tag.len()).find(|&length| self.held.ends_with(&tag[..length])).unwrap_or(0);
             let rest = self.held.split_off(close.unwrap_or(self.held.len() - unsure));
             self.flush(reply);
             self.held = rest;
             if close.is_some() {
-                self.held.drain(..CLOSE.len());
+                self.held.drain(..tag.len());
                 self.state = State::JustAfter;
             }
         }
@@ -64,8 +65,8 @@ impl ThinkTags {
     pub fn flush(&mut self, reply: &mut Draft) {
         let held = take(&mut self.held);
         match self.state {
-            State::Inside if self.is_repeat => {}
-            State::Inside => reply.thought(held),
+            State::Inside(_) if self.is_repeat => {}
+            State::Inside(_) => reply.thought(held),
             _ => reply.text(held),
         }
     }
