@@ -268,3 +268,29 @@ test("a tool's image is described to a model that refuses it, in whatever words"
   assert.equal((await mm.prompt("Go")).text, "Done");
   assert.equal(bodies()[2].messages.at(-1).content, "[image/gif: b.png]");
 });
+
+test("a schema that providers refuse is sent in a looser form, and still binds the call", async (t) => {
+  const branch = (kind) => ({ properties: { kind: { const: kind } }, required: ["kind"] });
+  const parameters = {
+    $schema: "http://json-schema.org/draft-07/schema#",
+    properties: {
+      any: { type: "array" },
+      pair: { type: "array", items: [{ type: "string" }, { type: "array" }] },
+    },
+    oneOf: [branch("a"), { $ref: "#/definitions/b" }],
+    definitions: { b: branch("b") },
+  };
+  const calls = [{}, { kind: "b", pair: [[], "x"] }, { kind: "b", pair: ["x", []] }].map((given) => ({
+    name: "odd",
+    arguments: given,
+  }));
+  const agent = { tools: [{ name: "odd", parameters, run: "true" }] };
+  const { mm, bodies } = await startAgent(t, [{ calls }, "Done"], { agent });
+  assert.deepEqual(
+    (await mm.prompt("Go")).toolCalls.map((call) => call.status),
+    ["failed", "failed", "completed"],
+  );
+  const { properties, description } = bodies()[0].tools[0].function.parameters;
+  assert.deepEqual(properties.kind, { anyOf: [{ const: "a" }, { const: "b" }] });
+  assert.match(description, /oneOf/);
+});

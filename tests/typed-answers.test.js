@@ -53,3 +53,8 @@ test("an answer in text is not rounded", async (t) => {
   });
   assert.match(server.requests[1].body.messages.at(-1).content, /limit of 64 bits/);
 });
+
+test("an answer can be a mapping with no named keys", async (t) => {
+  const counts = { type: "object", additionalProperties: { type: "integer" } };
+  assert.deepEqual((await answer(t, counts, { a: "1" }, { a: 1 })).output, { a: 1 });
+});

@@ -11,6 +11,17 @@ export function faultIn({ api, body, headers }, issuedIds) {
     for (const { name, schema } of tools) {
       demand(NAME.test(name), `the tool name ${name} is not allowed`);
       demand(schema?.type === "object", `the schema of ${name} must have type: object`);
+      demand(
+        schema.properties && !(schema.anyOf || schema.oneOf || schema.allOf),
+        `the root of ${name} must be plain`,
+      );
+      JSON.stringify(schema, (_, inner) => {
+        demand(
+          inner?.type !== "array" || isObject(inner.items),
+          `an array in ${name} has no schema for its items`,
+        );
+        return inner;
+      });
     }
     const names = new Set(tools.map(({ name }) => name));
     demand(names.size === tools.length, "two tools have one name");

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::Error;
 use crate::history::{Entry, History};
-use crate::tools::{Schema, Toolbox};
+use crate::tools::{Schema, Toolbox, portable};
 
 const MAX_TRIES: usize = 3;
 
@@ -31,7 +31,7 @@ impl TypedAnswer {
             name: ANSWER_TOOL.into(),
             description: "Give your final answer. Call this once, after any other tools that you need."
                 .into(),
-            parameters: if wrapped { wrap(schema) } else { schema },
+            parameters: portable(if wrapped { wrap(schema) } else { schema }),
         };
         Ok(Self { schema: compiled, spec, wrapped, failures: 0, value: None })
     }

@@ -4,6 +4,7 @@ mod built_in;
 mod called_agent;
 mod command;
 mod files;
+mod portable;
 mod reading;
 mod schema;
 mod skill;
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 use mm_agent_file::format::{self, BuiltIn};
 use mm_agent_file::{Error, Place};
 use mm_model::{Part, ToolCall, ToolSpec};
+pub(crate) use portable::portable;
 pub(crate) use schema::{Schema, object_schema};
 use serde_json::Value;
 
@@ -42,7 +44,8 @@ pub(crate) struct Toolbox {
 impl Toolbox {
     pub fn add(&mut self, tool: impl Into<Arc<Tool>>) {
         let tool = tool.into();
-        self.specs.push(tool.spec.clone());
+        let spec = tool.spec.clone();
+        self.specs.push(ToolSpec { parameters: portable(spec.parameters), ..spec });
         self.tools.push(tool);
     }
 
