@@ -84,3 +84,34 @@ test("a stop hook's reason outlives a compaction", async (t) => {
   await (await startMm(t, { agent: { model: { ...server.model, context: CONTEXT }, hooks } })).prompt("Go");
   assert.match(sent(server.requests.at(-1)), /Summary of.*Go.*Run the tests/);
 });
+
+test("a summary that does not make a prompt fit is given up, and the history stays whole", async (t) => {
+  const server = await startModelServer(t, (request) =>
+    sent(request).includes("dense") ? overflow : "Noted",
+  );
+  const mm = await startMm(t, { agent: { model: server.model } });
+  const { sessionId } = await mm.prompt("The very words");
+  await assert.rejects(mm.prompt("dense", { sessionId }), { kind: "model" });
+  assert.ok(server.requests.some(isSummary));
+  await mm.prompt("And?", { sessionId });
+  assert.deepEqual(
+    server.requests.at(-1).body.messages.map(({ content }) => content),
+    ["The very words", "Noted", "And?"],
+  );
+});
+
+test("the server's count outlives a resume, and a summary that is cut off replaces nothing", async (t) => {
+  const replies = [
+    { text: "Noted", usage: { input: CONTEXT - 100, output: 1 } },
+    { text: "The user", finish: "length" },
+    "All of it",
+    "Done",
+  ];
+  const server = await startModelServer(t, replies);
+  const mm = await startMm(t, { agent: { model: { ...server.model, context: CONTEXT } } });
+  const { sessionId } = await mm.prompt(`fact-1 ${"word ".repeat(200)}`);
+  await reopen(mm, sessionId);
+  await assert.rejects(mm.prompt("And?", { sessionId }), { message: /summary.*cut off.*max_tokens/ });
+  assert.equal((await mm.prompt("Again", { sessionId })).text, "Done");
+  assert.match(sent(server.requests[2]), /Summarise.*fact-1/);
+});

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { calling, runCalls, sh, verdicts } from "./support/calls.js";
-import { assertNoProcessLeft, startMm } from "./support/peer.js";
+import { assertNoProcessLeft, isUpdate, startMm } from "./support/peer.js";
 
 const say = (output) => ({ run: `echo '${JSON.stringify(output)}'` });
 const specific = (fields) => say({ hookSpecificOutput: fields });
@@ -179,4 +179,23 @@ test("a match may list several tools, and a systemMessage reaches the user", asy
   assert.deepEqual(verdicts(turn), ["denied", "denied", "ran"]);
   await turn.mm.close();
   assert.match(turn.mm.stderr, /Take note/);
+});
+
+test("a loaded session shows an edit as it ran, after a hook had changed it", async (t) => {
+  const changed = { path: "a", old: "1", new: "3" };
+  const { mm, folder, sessionId } = await runCalls(t, [["edit_file", { ...changed, new: "2" }]], {
+    agent: {
+      tools: ["edit_file"],
+      yolo: true,
+      hooks: { pre_tool_use: [specific({ updatedInput: changed })] },
+    },
+    files: { a: "1" },
+  });
+  const from = mm.frames.length;
+  await mm.request("session/load", { sessionId, cwd: folder.dir, mcpServers: [] });
+  const { rawInput, content } = (await mm.waitFor(isUpdate("tool_call"), { from })).params.update;
+  assert.deepEqual(
+    [rawInput, content],
+    [changed, [{ type: "diff", path: folder.path("a"), oldText: "1", newText: "3" }]],
+  );
 });

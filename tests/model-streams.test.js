@@ -154,6 +154,11 @@ const REPLIES = {
     { text: "Hi", stopReason: "max_tokens" },
   ],
   "a content filter": [{ events: [hi, chunk({}, "content_filter")] }, { stopReason: "refusal" }],
+  "a content filter with details": [
+    { events: [chunk({}, "content_filter: OTHER")] },
+    { stopReason: "refusal" },
+  ],
+  "Gemini's thought": [contents("<tho", "ught>Hm</thoug", "ht>42"), { text: "42", thoughts: "Hm" }],
   "a refusal": [saying({ refusal: "No" }), { text: "No", stopReason: "refusal" }],
 };
 
@@ -190,4 +195,17 @@ test("the step limit ends a model that repeats one call, under one id", async (t
   const { mm, server } = await startAgent(t, () => again, { agent: { limits: { steps: 4 } } });
   assert.equal((await mm.prompt("Go")).stopReason, "max_turn_requests");
   assert.equal(server.requests.length, 4);
+});
+
+test("a turn that the model declined is left out of later requests, after a resume too", async (t) => {
+  const replies = ["One", calling([piece(0, "x", "note", A)]), saying({ refusal: "No" }), "Two"];
+  const { mm, bodies } = await startAgent(t, replies);
+  const { sessionId } = await mm.prompt("First");
+  assert.equal((await mm.prompt("Flagged", { sessionId })).stopReason, "refusal");
+  await mm.request("session/resume", { sessionId, cwd: mm.folder.dir });
+  await mm.prompt("Second", { sessionId });
+  assert.deepEqual(
+    bodies()[3].messages.map(({ content }) => content),
+    ["First", "One", "Second"],
+  );
 });

@@ -212,7 +212,11 @@ test("path rules judge the resolved path, and bind the tools that could stand in
   };
   const turn = await assertVerdicts(t, { yolo: true, permissions }, table, { files, before });
   assert.equal(turn.outputs.at(-1), "Cargo.toml:1:hit\nopen:1:hit\n");
-  assert.match(turn.toolCalls.at(-2).content[0].oldText, /cannot be shown/, "a diff does not show what may not be read");
+  assert.match(
+    turn.toolCalls.at(-2).content[0].oldText,
+    /cannot be shown/,
+    "a diff does not show what may not be read",
+  );
 });
 
 test("an allow on a folder does not follow a link out of it", (t) => {

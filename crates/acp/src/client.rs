@@ -35,7 +35,8 @@ impl Abilities {
 
 pub(crate) struct Client<'a> {
     pub peer: &'a Peer,
-    pub metrics: &'a Metrics,
+    /// `None` in a replay, whose calls were counted when they ran.
+    pub metrics: Option<&'a Metrics>,
     pub session_id: &'a str,
     pub abilities: Abilities,
 }
@@ -72,7 +73,7 @@ impl Host for Client<'_> {
                 self.update_as("tool_call_update", updates::tool_call(call, "in_progress")).await
             }
             Event::CallEnded { call, content, failed } => {
-                self.metrics.call_ended(failed);
+                self.metrics.inspect(|metrics| metrics.call_ended(failed));
                 self.update_as("tool_call_update", updates::tool_result(call, content, failed)).await;
             }
             Event::Warning(message) => {

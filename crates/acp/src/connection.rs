@@ -164,6 +164,6 @@ impl Connection {
     /// The client, as the host of one session.
     pub fn client<'a>(&'a self, session_id: &'a str) -> Client<'a> {
         let abilities = self.agreed.get().map(|agreed| agreed.abilities).unwrap_or_default();
-        Client { peer: &self.peer, metrics: &self.server.metrics, session_id, abilities }
+        Client { peer: &self.peer, metrics: Some(&self.server.metrics), session_id, abilities }
     }
 }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tracing::{Instrument, Span};
 
-use crate::client::Abilities;
+use crate::client::{Abilities, Client};
 use crate::connection::{Agreed, Connection, Seated, Work};
 use crate::content::{self, Block};
 use crate::fault::Fault;
@@ -192,7 +192,7 @@ impl Connection {
                 if self.session(&id).is_ok_and(|open| open.can_be_reopened()) {
                     self.clone().close(id.clone()).await;
                 }
-                let client = self.client(&id);
+                let client = Client { metrics: None, ..self.client(&id) };
                 let audience = replay.then_some(&client as &dyn Host);
                 (runtime.resume_session(&id, agent, options, audience).await?, json!({}))
             }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use futures::StreamExt;
-use mm_model::{Delta, ErrorKind, Message, Part, Request};
+use mm_model::{Delta, ErrorKind, Finish, Message, Part, Request};
 
 use crate::Error;
 use crate::history::{Entry, History, parts_tokens, tokens};
@@ -81,21 +81,25 @@ impl Frame<'_> {
             tools: &[],
             required_tool: None,
         });
-        let mut text = String::new();
+        let (mut text, mut finish) = (String::new(), Finish::Stop);
         while let Some(delta) = deltas.next().await {
             match delta? {
                 Delta::Text(more) => text.push_str(&more),
                 Delta::Thought(_) => {}
-                Delta::End(end) => self.count(end.usage),
+                Delta::End(end) => {
+                    self.count(end.usage);
+                    finish = end.finish;
+                }
             }
         }
-        if text.trim().is_empty() {
-            return Err(mm_model::Error::new(
-                ErrorKind::Stream,
-                "the model gave an empty summary of the session",
-            ));
-        }
-        Ok(text)
+        // Any of these would take the place of the whole conversation.
+        let fault = match finish {
+            Finish::Length => "was cut off; raise the model's `max_tokens`",
+            Finish::Refusal => "was declined",
+            Finish::Stop if text.trim().is_empty() => "was empty",
+            Finish::Stop => return Ok(text),
+        };
+        Err(mm_model::Error::new(ErrorKind::Stream, format!("the summary that the session needs {fault}")))
     }
 }
 

@@ -4,6 +4,7 @@
 
 use mm_model::{Message, Part, Reply, ToolResult, Usage};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Error;
 use crate::store::Lease;
@@ -27,6 +28,13 @@ pub(crate) enum Entry {
     /// A hook or the runtime tells the model something.
     Note(String),
     Reply(Reply),
+    /// The server's count of the conversation's tokens.
+    Measured(u64),
+    /// The arguments that a call had once hooks had changed them. The model keeps its own.
+    Changed {
+        call_id: String,
+        arguments: Value,
+    },
     Result(ToolResult),
     /// Takes the place of everything but the current prompt and the last `keep` messages.
     Summary {
@@ -35,15 +43,27 @@ pub(crate) enum Entry {
     },
     /// The provider refused the request as it stood, and would refuse every later one that held the same.
     Rejected,
+    /// The model declined, and would go on declining for as long as the conversation held this turn.
+    Declined,
+}
+
+/// The conversation as the model gets it.
+#[derive(Default)]
+struct View {
+    messages: Vec<Message>,
+    /// The latest summary, which opens the first message.
+    summary: Option<Part>,
+    /// How many of the messages are from earlier turns.
+    turn_start: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct History {
-    messages: Vec<Message>,
+    view: View,
+    /// The view before the summaries since the last reply. It comes back if they did not help.
+    unsummarised: Option<View>,
     /// What the user and the hooks have said in this turn. It is never summarised.
     prompt: Vec<Part>,
-    /// The latest summary, which opens the first message.
-    summary: Option<Part>,
     /// An estimate of the messages' size.
     tokens: u64,
     /// The reply that is streaming in. It lives here so that a cancel keeps what the user saw.
@@ -60,18 +80,18 @@ impl History {
     }
 
     pub fn messages(&self) -> &[Message] {
-        &self.messages
+        &self.view.messages
     }
 
     /// The messages to send, and an empty draft for the reply.
     pub fn for_streaming(&mut self) -> (&[Message], &mut Reply) {
         self.draft = Reply::default();
-        (&self.messages, &mut self.draft)
+        (&self.view.messages, &mut self.draft)
     }
 
     /// The text of the latest reply.
     pub fn last_text(&self) -> &str {
-        let latest = self.messages.iter().rev().find_map(|message| match message {
+        let latest = self.view.messages.iter().rev().find_map(|message| match message {
             Message::Assistant(reply) => Some(reply.text.as_str()),
             _ => None,
         });
@@ -89,7 +109,7 @@ impl History {
     /// Replaces the estimate with the server's count.
     pub fn measure(&mut self, usage: Usage) {
         if usage.input > 0 {
-            self.tokens = usage.input.saturating_add(usage.output);
+            self.push(Entry::Measured(usage.input.saturating_add(usage.output)));
         }
     }
 
@@ -123,7 +143,8 @@ impl History {
     fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Prompt(parts) => {
-                if matches!(self.messages.last(), Some(Message::User(_))) {
+                (self.view.turn_start, self.unsummarised) = (self.view.messages.len(), None);
+                if matches!(self.view.messages.last(), Some(Message::User(_))) {
                     self.add_reply(Reply::default());
                 }
                 self.prompt.clear();
@@ -131,28 +152,38 @@ impl History {
             }
             Entry::Steering(parts) => self.add_user(parts),
             Entry::Note(text) => self.add_user(vec![Part::Text(text)]),
-            Entry::Reply(reply) => self.add_reply(reply),
-            Entry::Result(result) => self.add_result(result),
-            Entry::Summary { text, keep } => {
-                let kept = self.messages.split_off(self.messages.len().saturating_sub(keep));
-                let opening =
-                    std::iter::once(&*self.summary.insert(Part::Text(text))).chain(&self.prompt).cloned();
-                self.messages = std::iter::once(Message::User(opening.collect())).chain(kept).collect();
-                self.tokens = self.messages.iter().map(tokens).sum();
+            Entry::Reply(reply) => {
+                self.unsummarised = None;
+                self.add_reply(reply);
             }
+            Entry::Measured(tokens) => self.tokens = tokens,
+            Entry::Changed { .. } => {}
+            Entry::Result(result) => self.add_result(result),
+            Entry::Summary { text, keep } => self.summarise(Part::Text(text), keep),
             Entry::Rejected => self.withdraw(),
+            Entry::Declined => self.cut_back_to(self.view.turn_start),
         }
+    }
+
+    fn summarise(&mut self, summary: Part, keep: usize) {
+        let opening = Message::User(std::iter::once(&summary).chain(&self.prompt).cloned().collect());
+        let kept = &self.view.messages[self.view.messages.len().saturating_sub(keep)..];
+        let messages = std::iter::once(opening).chain(kept.iter().cloned()).collect();
+        let earlier =
+            std::mem::replace(&mut self.view, View { messages, summary: Some(summary), turn_start: 0 });
+        self.unsummarised.get_or_insert(earlier);
+        self.estimate();
     }
 
     fn add_user(&mut self, parts: Vec<Part>) {
         self.tokens += parts_tokens(&parts);
         self.prompt.extend(parts.iter().cloned());
-        match self.messages.last_mut() {
+        match self.view.messages.last_mut() {
             Some(Message::User(last)) => return last.extend(parts),
             Some(Message::Tool(_)) => self.add_reply(Reply::bridge()),
             _ => {}
         }
-        self.messages.push(Message::User(parts));
+        self.view.messages.push(Message::User(parts));
     }
 
     /// Each call gets a result at once, which stands until the real one comes.
@@ -167,8 +198,8 @@ impl History {
         let pending: Vec<_> = pending.collect();
         let reply = Message::Assistant(reply);
         self.tokens += tokens(&reply);
-        self.messages.push(reply);
-        self.messages.extend(pending);
+        self.view.messages.push(reply);
+        self.view.messages.extend(pending);
     }
 
     fn add_result(&mut self, result: ToolResult) {
@@ -180,18 +211,32 @@ impl History {
 
     /// Takes out what is new since the last accepted request, as far as the conversation stays whole.
     fn withdraw(&mut self) {
-        self.messages.pop_if(|last| matches!(last, Message::User(_)));
-        if self.messages.is_empty() {
-            self.messages.extend(self.summary.clone().map(|summary| Message::User(vec![summary])));
+        if let Some(earlier) = self.unsummarised.take() {
+            self.view = earlier;
         }
+        let ends_with_user = matches!(self.view.messages.last(), Some(Message::User(_)));
         for result in self.last_results() {
             result.content = vec![Part::Text(WITHHELD.into())];
         }
-        self.tokens = self.messages.iter().map(tokens).sum();
+        self.cut_back_to(self.view.messages.len() - usize::from(ends_with_user));
+    }
+
+    /// Keeps this many messages, and the summary in any case.
+    fn cut_back_to(&mut self, length: usize) {
+        let View { messages, summary, .. } = &mut self.view;
+        messages.truncate(length);
+        if messages.is_empty() {
+            messages.extend(summary.clone().map(|summary| Message::User(vec![summary])));
+        }
+        self.estimate();
+    }
+
+    fn estimate(&mut self) {
+        self.tokens = self.view.messages.iter().map(tokens).sum();
     }
 
     fn last_results(&mut self) -> impl Iterator<Item = &mut ToolResult> {
-        self.messages.iter_mut().rev().map_while(|message| match message {
+        self.view.messages.iter_mut().rev().map_while(|message| match message {
             Message::Tool(result) => Some(result),
             _ => None,
         })

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use mm_agent_file::{HookEvent, Verdict, suggestion};
 use mm_model::{Part, ToolCall, ToolResult};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::Instrument;
 
 use crate::history::{Entry, History};
@@ -29,7 +29,10 @@ impl Frame<'_> {
             history.save().await?;
             let running: Vec<_> = batch.iter().map(|call| self.run_call(call, tools)).collect();
             let mut results = futures::stream::iter(running).buffer_unordered(MAX_CONCURRENT_CALLS);
-            while let Some(result) = results.next().await {
+            while let Some((result, changed)) = results.next().await {
+                if let Some(arguments) = changed {
+                    history.push(Entry::Changed { call_id: result.call_id.clone(), arguments });
+                }
                 history.push(Entry::Result(result));
                 history.save().await?;
             }
@@ -37,8 +40,12 @@ impl Frame<'_> {
         Ok(())
     }
 
-    /// Boxed, since a called agent comes back through here.
-    fn run_call<'b>(&'b self, made: &'b ToolCall, tools: &'b Toolbox) -> BoxFuture<'b, ToolResult> {
+    /// Gives the result, and the arguments if they were changed. Boxed, since a called agent comes back through here.
+    fn run_call<'b>(
+        &'b self,
+        made: &'b ToolCall,
+        tools: &'b Toolbox,
+    ) -> BoxFuture<'b, (ToolResult, Option<Value>)> {
         async move {
             let mut call = Call::new(made, tools.get(&made.name));
             if let Some((_, parent)) = self.caller {
@@ -57,7 +64,8 @@ impl Frame<'_> {
             content.extend(notes.into_iter().map(Part::Text));
 
             self.turn.open_calls.end(&call, &content, failed).await;
-            ToolResult { call_id: made.id.clone(), content, is_error: failed }
+            let changed = Some(call.arguments).filter(|arguments| *arguments != made.arguments);
+            (ToolResult { call_id: made.id.clone(), content, is_error: failed }, changed)
         }
         .boxed()
     }

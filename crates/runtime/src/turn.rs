@@ -144,7 +144,10 @@ impl<'a> Frame<'a> {
             let (mut calls, finish) = self.step(history, &tools, required).await?;
             let answered = match (finish, &mut answer) {
                 (Finish::Length, _) if calls.is_empty() => return Ok(Stop::ReplyTooLong),
-                (Finish::Refusal, _) if calls.is_empty() => return Ok(Stop::Refused(DECLINED.into())),
+                (Finish::Refusal, _) if calls.is_empty() => {
+                    history.push(Entry::Declined);
+                    return Ok(Stop::Refused(DECLINED.into()));
+                }
                 (_, Some(answer)) => answer.take_from(&mut calls, history)?,
                 (_, None) => calls.is_empty(),
             };

@@ -40,7 +40,10 @@ impl Workspace {
             }
             let real = real_path(path).map_err(|error| unusable(&error))?;
             if runtime.served.as_ref().is_some_and(|served| !real.starts_with(served)) {
-                return Err(Error::Forbidden(format!("{} is outside the served folder", path.display())));
+                return Err(Error::Forbidden(format!(
+                    "{} is outside the served folder; a `cwd` of / names that one",
+                    path.display()
+                )));
             }
             if real.is_dir() { Ok(real) } else { Err(unusable(&"the session's folder does not exist")) }
         };

@@ -68,7 +68,7 @@ impl Runtime {
             self.store(&agent.definition).zip(options.owner.as_deref()).ok_or(Error::NotFound(id.into()))?;
         let (lease, entries) = Lease::claim(store, owner, id).await?;
         if let Some(host) = audience {
-            crate::replay::replay(&entries, &agent, host).await;
+            crate::replay::replay(&entries, &agent, workspace.cwd(), host).await;
         }
         Ok(self.session(id.into(), agent, options, workspace, History::new(Some(lease), entries)))
     }

@@ -20,6 +20,12 @@ const BOM: char = '\u{feff}';
 /// Keeps an overwrite from passing for a new file.
 const UNSHOWN: &str = "[all that the file holds now, which cannot be shown]\n";
 
+impl Diff {
+    pub(crate) fn of_edit(arguments: &Value) -> Option<Self> {
+        Some(Self { old: Some(arguments["old"].as_str()?.into()), new: arguments["new"].as_str()?.into() })
+    }
+}
+
 impl Frame<'_> {
     pub(super) async fn read_file(
         &self,
@@ -73,14 +79,13 @@ impl Frame<'_> {
 
     /// The change that a call would make, to show before it runs.
     pub async fn preview(&self, tool: &Tool, subject: &Subject, arguments: &Value) -> Option<Diff> {
-        let text = |key: &str| arguments[key].as_str().map(String::from);
         match (&tool.action, subject) {
-            (Action::BuiltIn(BuiltIn::EditFile), _) => Some(Diff { old: text("old"), new: text("new")? }),
+            (Action::BuiltIn(BuiltIn::EditFile), _) => Diff::of_edit(arguments),
             (Action::BuiltIn(BuiltIn::WriteFile), Subject::Path(path)) => {
                 let workspace = &self.turn.session.workspace;
                 let is_secret =
                     |frame: &&Frame| frame.agent.rules.objection("read_file", subject, workspace).is_some();
-                let new = text("content")?;
+                let new = arguments["content"].as_str()?.to_owned();
                 if !path.real.exists() {
                     return Some(Diff { old: None, new });
                 }
