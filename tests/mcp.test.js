@@ -35,19 +35,58 @@ test("server-everything and server-filesystem work over stdio, and end with mm",
   await assertNoProcessLeft(mm.folder);
 });
 
-test("server-everything works over Streamable HTTP, from the file and from the client", async (t) => {
+async function freeUrl() {
   const probe = createServer().listen(0, "127.0.0.1");
   await once(probe, "listening");
   const { port } = probe.address();
   await once(probe.close(), "close");
+  return `http://127.0.0.1:${port}/mcp`;
+}
+
+/** Resolves to a function that kills the server. */
+async function serveEverything(t, url) {
   const server = spawn(bin("everything"), ["streamableHttp"], {
-    env: { PATH: process.env.PATH, PORT: port },
+    env: { PATH: process.env.PATH, PORT: new URL(url).port },
     stdio: "ignore",
   });
   t.after(() => server.kill());
-  const url = `http://127.0.0.1:${port}/mcp`;
   await until(() => fetch(url).catch(() => false));
+  return () => server.kill("SIGKILL") && once(server, "close");
+}
 
+test("an HTTP server that is down, restarts or dies in a call is named, and found again", async (t) => {
+  const url = await freeUrl();
+  const model = await startModelServer(t, ({ body }) => {
+    const { role, content } = body.messages.at(-1);
+    const call =
+      content === "Wait"
+        ? ["e__trigger-long-running-operation", { duration: 600 }]
+        : ["e__echo", { message: "hi" }];
+    return role === "tool" ? content : calling(call);
+  });
+  const mm = await startMm(t, {
+    agent: { model: model.model, yolo: true, mcp: { e: { url, shared: true } } },
+  });
+  await assert.rejects(mm.prompt("Echo"), { kind: "mcp", message: /failed: Connection refused/ });
+  let kill = await serveEverything(t, url);
+  assert.equal((await mm.prompt("Echo")).text, "Echo: hi");
+
+  await kill();
+  kill = await serveEverything(t, url);
+  assert.match((await mm.prompt("Echo")).text, /was lost|Echo: hi/);
+  assert.equal((await mm.prompt("Echo")).text, "Echo: hi");
+
+  const from = mm.frames.length;
+  const waiting = mm.prompt("Wait");
+  await mm.waitFor((frame) => frame.params?.update?.status === "in_progress", { from });
+  await mm.prompt("Echo");
+  await kill();
+  assert.match((await waiting).text, /was lost.*may have run/);
+});
+
+test("server-everything works over Streamable HTTP, from the file and from the client", async (t) => {
+  const url = await freeUrl();
+  await serveEverything(t, url);
   const session = () => ({ mcpServers: [{ type: "http", name: "My Editor", url, headers: [] }] });
   const calls = [
     ["own__echo", { message: "one" }],

@@ -17,9 +17,10 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, PeerRequestOptions,
     RequestHandle, RunningService, ServiceError,
 };
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, RoleClient};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -33,6 +34,8 @@ const CALL_LIMIT: Duration = Duration::from_secs(600);
 /// How long a server has to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_millis(500);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
+const STREAM_RETRIES: usize = 3;
+const STREAM_BACK_OFF: Duration = Duration::from_millis(250);
 const STDERR_BYTES: usize = 4 << 10;
 
 /// All that it takes to start a server, again if need be.
@@ -47,6 +50,7 @@ pub(super) struct Launch {
 pub(super) struct Connection {
     service: RunningService<RoleClient, Listener>,
     process: Option<Group>,
+    url: Option<String>,
     chores: TaskTracker,
     broken: AtomicBool,
 }
@@ -87,7 +91,13 @@ impl Launch {
             Some(url) => (self.over_http(url, mode).await?, None),
             None => self.over_stdio(mode).await.map(|(service, group)| (service, Some(group)))?,
         };
-        Ok(Connection { service, process, chores: self.chores.clone(), broken: AtomicBool::new(false) })
+        Ok(Connection {
+            service,
+            process,
+            url: self.config.url.clone(),
+            chores: self.chores.clone(),
+            broken: AtomicBool::new(false),
+        })
     }
 
     async fn over_http(
@@ -101,10 +111,19 @@ impl Launch {
             headers.insert(name.parse().map_err(|_| invalid())?, value.parse().map_err(|_| invalid())?);
         }
         let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
-        let config = config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
+        let mut config =
+            config.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
+        // By default a broken stream is tried again for ever, and its call waits.
+        let mut retries = ExponentialBackoff::default();
+        (retries.max_times, retries.base_duration) = (Some(STREAM_RETRIES), STREAM_BACK_OFF);
+        config.retry_config = Arc::new(retries);
         let transport = StreamableHttpClientTransport::with_client(self.http.client(url)?, config);
         let served = Listener::default().serve_with_lifecycle(transport, mode).await;
-        served.map_err(|error| Failure { cause: without_secrets(&error, url), refused: true })
+        let cause = |error| match error {
+            ClientInitializeError::TransportError { error, .. } => root_cause(&error),
+            other => other.to_string(),
+        };
+        served.map_err(|error| Failure { cause: without_secrets(cause(error), Some(url)), refused: true })
     }
 
     async fn over_stdio(
@@ -137,11 +156,21 @@ impl Launch {
     }
 }
 
-/// An error's text without the URL's query, where some servers take their key.
-fn without_secrets(error: &dyn std::fmt::Display, url: &str) -> String {
-    match url.split_once('?').filter(|(_, query)| !query.is_empty()) {
-        Some((_, query)) => error.to_string().replace(query, "…"),
-        None => error.to_string(),
+/// The outer errors only name types.
+fn root_cause(error: &DynamicTransportError) -> String {
+    let start: &dyn std::error::Error =
+        match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+            Some(StreamableHttpError::Client(inner)) => inner,
+            _ => &*error.error,
+        };
+    std::iter::successors(Some(start), |error| error.source()).last().unwrap_or(start).to_string()
+}
+
+/// Leaves out the URL's query, where some servers take their key.
+fn without_secrets(text: String, url: Option<&str>) -> String {
+    match url.and_then(|url| url.split_once('?')).filter(|(_, query)| !query.is_empty()) {
+        Some((_, query)) => text.replace(query, "…"),
+        None => text,
     }
 }
 
@@ -186,11 +215,20 @@ impl Connection {
     }
 
     fn describe(&self, error: ServiceError) -> String {
-        if let ServiceError::McpError(error) = error {
-            return error.message.into();
-        }
+        // A server that has restarted should answer 404 for our session, and many send an error of their own.
+        let has_forgotten_us = |words: &str| self.url.is_some() && words.to_lowercase().contains("session");
+        let cause = match error {
+            ServiceError::McpError(error) if !has_forgotten_us(&error.message) => {
+                return error.message.into();
+            }
+            ServiceError::McpError(error) => error.message.into(),
+            ServiceError::TransportSend(error) => without_secrets(root_cause(&error), self.url.as_deref()),
+            other => other.to_string(),
+        };
         self.broken.store(true, Ordering::Relaxed);
-        "the connection to the MCP server was lost; a call under way may have run".into()
+        format!(
+            "the connection to the MCP server was lost ({cause}); a call under way may have run, and the next reconnects"
+        )
     }
 
     pub async fn close(mut self) {

@@ -35,10 +35,10 @@ impl Servers {
         join_all(own.map(|server| server.close()).collect::<Vec<_>>()).await;
     }
 
-    /// One that was given up on makes way, so that each new session tries it again.
+    /// One that failed to start makes way, so that each new session tries it again.
     fn share(&self, key: Key, start: impl FnOnce() -> Arc<Server>) -> Arc<Server> {
         let mut servers = lock(&self.0);
-        servers.retain(|_, server| !server.is_given_up.load(Ordering::Relaxed));
+        servers.retain(|_, server| !server.failed_to_start.load(Ordering::Relaxed));
         servers.entry(key).or_insert_with(start).clone()
     }
 }
@@ -48,7 +48,7 @@ pub(crate) struct Server {
     launch: Launch,
     optional: bool,
     from_host: bool,
-    is_given_up: AtomicBool,
+    failed_to_start: AtomicBool,
     closed: CancellationToken,
     state: Arc<AsyncMutex<State>>,
 }
@@ -139,14 +139,15 @@ impl Server {
     /// Starts in a task of its own, so that cancelling a turn does not undo a slow start.
     fn start(name: &str, launch: Launch, from_host: bool) -> Arc<Self> {
         let optional = launch.config.optional || from_host;
-        let (is_given_up, closed, state) = Default::default();
+        let (failed_to_start, closed, state) = Default::default();
         let server =
-            Arc::new(Self { name: name.into(), launch, optional, from_host, is_given_up, closed, state });
+            Arc::new(Self { name: name.into(), launch, optional, from_host, failed_to_start, closed, state });
         if let Ok(mut state) = server.state.clone().try_lock_owned() {
             let starting = server.clone();
             server.launch.chores.spawn(async move {
                 let listed = starting.closed.run_until_cancelled(starting.list(&mut state)).await;
                 state.failure = listed.and_then(Result::err);
+                starting.failed_to_start.store(state.failure.is_some(), Ordering::Relaxed);
             });
         }
         server
@@ -157,7 +158,6 @@ impl Server {
         if let Some(failure) = state.failure.take() {
             // An optional server is given up on; one that is needed gets another try at the next prompt.
             state.tools = self.optional.then(Vec::new);
-            self.is_given_up.store(self.optional, Ordering::Relaxed);
             return Err(failure);
         }
         if state.tools.is_none() {
