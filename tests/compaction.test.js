@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { calling } from "./support/calls.js";
-import { startModelServer } from "./support/model-server.js";
+import { chunk, startModelServer } from "./support/model-server.js";
 import { startMm } from "./support/peer.js";
 import { reopen } from "./support/store-tests.js";
 
@@ -114,4 +114,47 @@ test("the server's count outlives a resume, and a summary that is cut off replac
   await assert.rejects(mm.prompt("And?", { sessionId }), { message: /summary.*cut off.*max_tokens/ });
   assert.equal((await mm.prompt("Again", { sessionId })).text, "Done");
   assert.match(sent(server.requests[2]), /Summarise.*fact-1/);
+});
+
+const reading = { tools: ["read_file"], yolo: true };
+const big = { big: `poison ${"word ".repeat(1400)}` };
+
+test("a turn that is declined after a summary leaves nothing of itself in that", async (t) => {
+  const replies = [
+    "One",
+    calling(["read_file", { path: "big" }]),
+    { events: [chunk({ refusal: "No" }, "stop")] },
+    "Two",
+  ];
+  const server = await startModelServer(t, (request) =>
+    isSummary(request) ? "It said poison" : replies.shift(),
+  );
+  const mm = await startMm(t, {
+    agent: { ...reading, model: { ...server.model, context: CONTEXT } },
+    files: big,
+  });
+  const { sessionId } = await mm.prompt("First");
+  assert.equal((await mm.prompt("Read", { sessionId })).stopReason, "refusal");
+  await mm.prompt("Second", { sessionId });
+  assert.ok(server.requests.some(isSummary));
+  assert.deepEqual(
+    server.requests.at(-1).body.messages.map(({ content }) => content),
+    ["First", "One", "Second"],
+  );
+});
+
+test("a session goes on without a result for which its summary is refused", async (t) => {
+  const refused = { status: 400, json: { error: { message: "No" } } };
+  const server = await startModelServer(t, [calling(["read_file", { path: "big" }]), refused, "Fine"]);
+  const mm = await startMm(t, {
+    agent: { ...reading, model: { ...server.model, context: CONTEXT } },
+    files: big,
+  });
+  const sessionId = await mm.newSession();
+  await assert.rejects(mm.prompt("Read", { sessionId }), { kind: "model" });
+  assert.equal((await mm.prompt("And?", { sessionId })).text, "Fine");
+  assert.deepEqual(
+    [isSummary(server.requests[1]), sent(server.requests[2]).includes("poison")],
+    [true, false],
+  );
 });

@@ -273,3 +273,30 @@ test("a session that runs out of credit keeps its tool's result for when there i
   await mm.prompt("Again", { sessionId });
   assert.equal(bodies()[2].messages.find(({ role }) => role === "tool").content, "noted a");
 });
+
+const holdsPoison = ({ body }) => JSON.stringify(body.messages).includes("noted poison");
+for (const [how, refused] of [
+  ["rejects", refusal(400, "No")],
+  ["declines", { events: [chunk({ refusal: "No" }, "stop")] }],
+]) {
+  test(`a session recovers from a result that the provider ${how}, behind a later prompt too`, async (t) => {
+    const reply = (request, index) =>
+      index === 0 ? { calls: [noteCall("poison")] } : holdsPoison(request) ? refused : "Fine";
+    const { mm, bodies } = await startAgent(t, reply, { agent: { limits: { steps: 1 } } });
+    const { sessionId } = await mm.prompt("Go");
+    for (const prompt of ["One", "Two"]) await mm.prompt(prompt, { sessionId }).catch(() => {});
+    assert.equal((await mm.prompt("Three", { sessionId })).text, "Fine");
+    assert.match(JSON.stringify(bodies().at(-1).messages), /Go.*withheld.*Three/);
+  });
+
+  test(`session_start's context outlives a first prompt that the provider ${how}`, async (t) => {
+    const hooks = { session_start: [{ run: "echo Rules" }] };
+    const { mm, bodies } = await startAgent(t, [refused, "Fine", "Fine"], { agent: { hooks } });
+    const sessionId = await mm.newSession();
+    for (const prompt of ["One", "Two", "Three"]) await mm.prompt(prompt, { sessionId }).catch(() => {});
+    assert.deepEqual(
+      bodies()[2].messages.map(({ content }) => content),
+      ["Two\nRules", "Fine", "Three"],
+    );
+  });
+}

@@ -6,8 +6,9 @@ use futures::StreamExt;
 use mm_model::{Delta, ErrorKind, Finish, Message, Part, Request};
 
 use crate::Error;
-use crate::history::{Entry, History, parts_tokens, tokens};
+use crate::history::{Entry, History};
 use crate::turn::Frame;
+use crate::view::{parts_tokens, tokens};
 
 const INSTRUCTIONS: &str = "Summarise the conversation below, so that the assistant can go on from your summary \
     alone. Keep the user's goals and constraints, decisions, facts learnt, files and commands, and what is left to \
@@ -47,7 +48,11 @@ impl Frame<'_> {
         let transcript = transcript(&messages[..messages.len() - keep - prompt_is_last]);
 
         let piece_bytes = context.saturating_mul(PIECE_BYTES_PER_TOKEN).try_into().unwrap_or(usize::MAX);
-        let summary = self.summarise(&transcript, piece_bytes).await?;
+        let summary = self.summarise(&transcript, piece_bytes).await.inspect_err(|error| {
+            if error.kind == ErrorKind::Request {
+                history.push(Entry::Rejected);
+            }
+        })?;
         history.push(Entry::Summary { text: format!("{HEADING}\n{summary}"), keep });
         Ok(true)
     }
@@ -93,13 +98,13 @@ impl Frame<'_> {
             }
         }
         // Any of these would take the place of the whole conversation.
-        let fault = match finish {
-            Finish::Length => "was cut off; raise the model's `max_tokens`",
-            Finish::Refusal => "was declined",
-            Finish::Stop if text.trim().is_empty() => "was empty",
+        let (kind, fault) = match finish {
+            Finish::Length => (ErrorKind::Stream, "was cut off; raise the model's `max_tokens`"),
+            Finish::Refusal => (ErrorKind::Request, "was declined"),
+            Finish::Stop if text.trim().is_empty() => (ErrorKind::Stream, "was empty"),
             Finish::Stop => return Ok(text),
         };
-        Err(mm_model::Error::new(ErrorKind::Stream, format!("the summary that the session needs {fault}")))
+        Err(mm_model::Error::new(kind, format!("the summary that the session needs {fault}")))
     }
 }
 

@@ -27,6 +27,7 @@ mod step;
 mod store;
 mod tools;
 mod turn;
+mod view;
 mod workspace;
 
 pub use agent::Agent;

@@ -97,8 +97,8 @@ impl<'a> Frame<'a> {
         std::iter::successors(Some(self), |frame| frame.caller.map(|(caller, _)| caller)).collect()
     }
 
-    /// Answers one prompt, within the time limit. `context` is what `session_start` hooks had to say; it is taken
-    /// once a prompt is let through.
+    /// Answers one prompt, within the time limit. `context` is what `session_start` hooks had to say; it goes
+    /// with each prompt until one has stayed in the conversation.
     pub async fn run(
         &self,
         history: &mut History,
@@ -106,11 +106,12 @@ impl<'a> Frame<'a> {
         context: &mut Vec<String>,
         answer: Option<&mut TypedAnswer>,
     ) -> Result<Stop, Error> {
+        context.retain(|note| !history.has_note(note));
         let work = async {
             if let Err(reason) = self.submit(history, prompt, Entry::Prompt).await {
                 return Ok(Stop::Refused(reason));
             }
-            context.drain(..).for_each(|text| history.push(Entry::Note(text)));
+            context.iter().for_each(|text| history.push(Entry::Note(text.clone())));
             self.converse(history, answer).await
         };
         let span = spans::agent(self);
