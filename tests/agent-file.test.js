@@ -134,7 +134,7 @@ test("a skill loads on demand, with the files in its folder and no others", asyn
 
 for (const [front, description] of [
   ["description: Reviews. Use when: asked\nargument-hint: [pr] [priority]", "Reviews. Use when: asked"],
-  ["description:\n  On two\n  lines\nmetadata:\n  name: other", "On two lines"],
+  ["name: a # short\ndescription:\n  On two\n  lines\nmetadata:\n  name: other", "On two lines"],
   ["description: >-\n  Folded\n  text\nname: 'a'", "Folded text"],
   ['description: "Say \\"hi\\""', 'Say "hi"'],
 ]) {

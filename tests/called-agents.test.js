@@ -159,3 +159,12 @@ test("a called agent's session_end runs once for each call, at the session's clo
   await mm.request("session/close", { sessionId });
   assert.equal(mm.folder.read("log"), "helper\nhelper\ncaller\n");
 });
+
+test("continue: false from a called agent's stop hook leaves its caller the answer", async (t) => {
+  const hooks = { stop: [{ run: `echo '{"continue": false}'` }] };
+  const turn = await runCalls(t, [task("helper")], {
+    agent: { yolo: true, agents: { helper: { ...helper, hooks } } },
+    files: helperScript(sh("true")),
+  });
+  assert.deepEqual([turn.outputs[0], turn.text, turn.stopReason], ["Over", "Done", "end_turn"]);
+});

@@ -294,3 +294,19 @@ test("a schema that providers refuse is sent in a looser form, and still binds t
   assert.deepEqual(properties.kind, { anyOf: [{ const: "a" }, { const: "b" }] });
   assert.match(description, /oneOf/);
 });
+
+test("a reference into a root union still leads somewhere", async (t) => {
+  const parameters = {
+    anyOf: [{ properties: { from: { type: "string" }, to: { $ref: "#/anyOf/0/properties/from" } } }],
+  };
+  const { mm, bodies } = await startAgent(t, ["Hi"], {
+    agent: { tools: [{ name: "odd", parameters, run: "true" }] },
+  });
+  await mm.prompt("Go");
+  const sent = bodies()[0].tools[0].function.parameters;
+  const target = sent.properties.to.$ref
+    .split("/")
+    .slice(1)
+    .reduce((at, key) => at[key], sent);
+  assert.deepEqual(target, { type: "string" });
+});

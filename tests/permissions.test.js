@@ -243,10 +243,10 @@ test("a write to what decides what runs asks, under yolo too", (t) => {
 
 test("a file that a hook only reads is no script, unless a guard goes by it", (t) => {
   const hooks = {
-    stop: [{ run: "cat notes; wc -l count" }],
+    stop: [{ run: "cat notes; wc -l count" }, { run: "cat check | awk -f -" }],
     user_prompt_submit: [{ run: "! grep -qf banned" }],
   };
-  const table = { ran: [write("notes"), write("count")], asked: [write("banned")] };
+  const table = { ran: [write("notes"), write("count")], asked: [write("banned"), write("check")] };
   return assertVerdicts(t, { yolo: true, hooks }, table, {
     files: { notes: "", count: "", banned: "nothing" },
   });

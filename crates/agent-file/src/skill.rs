@@ -62,6 +62,6 @@ fn value_of(key: &str, front: &str) -> Option<Result<String, Error>> {
         first.into_iter().chain(lines.take_while(|line| line.starts_with(char::is_whitespace))).collect();
     Some(match value.trim_start().chars().next()? {
         '"' | '\'' | '|' | '>' => parse(&value, &Place::in_code(Path::new("")).at(key)),
-        _ => Ok(value.split_whitespace().collect::<Vec<_>>().join(" ")),
+        _ => Ok(value.split_whitespace().take_while(|word| *word != "#").collect::<Vec<_>>().join(" ")),
     })
 }

@@ -87,6 +87,8 @@ impl Frame<'_> {
                 self.warn(&capped(message.clone())).await;
             }
             match output {
+                // This agent is about to stop anyway, and its caller still wants the answer.
+                Ok(Output { r#continue: Some(false), .. }) if event == HookEvent::Stop => return said,
                 Ok(Output { r#continue: Some(false), stop_reason, reason, .. }) => {
                     return self.halt(event, stop_reason.or(reason));
                 }
@@ -109,9 +111,7 @@ impl Frame<'_> {
     /// Ends the whole turn before its next call or step.
     fn halt(&self, event: HookEvent, reason: Option<String>) -> Said {
         let reason = || capped(reason.unwrap_or(format!("halted by a {event:?} hook")));
-        let reason = self.turn.halted.get_or_init(reason).clone();
-        // To block a stop would be to go on.
-        Said { blocked: (event != HookEvent::Stop).then_some(reason), ..Said::default() }
+        Said { blocked: Some(self.turn.halted.get_or_init(reason).clone()), ..Said::default() }
     }
 
     /// What `session_start` hooks want the model to know.

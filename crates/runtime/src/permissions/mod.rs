@@ -144,12 +144,14 @@ fn own_files(agent: &Definition, cwd: &Path) -> Vec<PathBuf> {
     tools.chain(unconfined_files(agent, cwd)).collect()
 }
 
-/// Each word of a script, taken as a path. What it only reads as data is left out, unless a guard goes by that.
+/// Each word of a script, taken as a path. One that only reads data names none, unless a guard goes by that data.
 fn named_files(script: Option<&str>, is_guard: bool, agent_dir: &Path, cwd: &Path) -> Vec<PathBuf> {
     let (script, dir) = (Script::parse(script.unwrap_or_default()), agent_dir.to_string_lossy());
-    let all_count = is_guard || !script.can_be_judged();
-    let may_run = |words: &&Vec<Word>| all_count || !DATA_PROGRAMS.contains(&words[0].text.as_str());
-    let words = script.commands.iter().filter(may_run).flatten();
+    let only_reads = |words: &Vec<Word>| DATA_PROGRAMS.contains(&words[0].text.as_str());
+    if !is_guard && script.can_be_judged() && script.commands.iter().all(only_reads) {
+        return Vec::new();
+    }
+    let words = script.commands.into_iter().flatten();
     let paths = words.map(|word| word.text.replace("${MM_AGENT_DIR}", &dir).replace("$MM_AGENT_DIR", &dir));
     paths.filter_map(|path| real_path(&cwd.join(path)).ok()).collect()
 }

@@ -14,6 +14,7 @@ pub(crate) fn portable(mut schema: Value) -> Value {
 /// Anthropic and OpenAI take no combinator at the root. Its branches' properties move up, and it is told in words.
 fn flatten_root(schema: &mut Value) {
     for combinator in COMBINATORS {
+        keep_references_into(combinator, schema);
         let Some(branches) = schema.as_object_mut().and_then(|root| root.shift_remove(combinator)) else {
             continue;
         };
@@ -36,6 +37,19 @@ fn flatten_root(schema: &mut Value) {
     if let Some(root) = schema.as_object_mut().filter(|root| !root.contains_key("properties")) {
         root.insert("properties".into(), json!({}));
         root.entry("additionalProperties").or_insert(true.into());
+    }
+}
+
+/// References into a root combinator lead to a copy of it under `$defs` from now on.
+fn keep_references_into(combinator: &str, schema: &mut Value) {
+    let (old, new) = (format!(r##""#/{combinator}/"##), format!(r##""#/$defs/{combinator}/{combinator}/"##));
+    let text = schema.to_string();
+    if let Some(Ok(repointed)) = text.contains(&old).then(|| serde_json::from_str(&text.replace(&old, &new)))
+    {
+        *schema = repointed;
+        let mut definitions = schema["$defs"].as_object().cloned().unwrap_or_default();
+        definitions.insert(combinator.into(), json!({combinator: schema[combinator]}));
+        schema["$defs"] = definitions.into();
     }
 }
 
