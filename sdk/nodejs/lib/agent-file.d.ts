@@ -126,7 +126,7 @@ export interface Hooks {
 
 /** One hook. */
 export interface Hook {
-  /** For tool events: a glob of tool names. Without it, every tool. */
+  /** For tool events: a glob of tool names, or several with `|` between. Without it, every tool. */
   match?: string;
   /** A shell command. It reads the event as JSON on stdin. */
   run?: string;
