@@ -156,9 +156,9 @@ def test_an_argument_and_a_result(hint, wrong, right, expected, script):
     ("hint", "given"),
     [
         (float, f"{LARGE}"),
-        (int, f"{LARGE}.0"),
+        (int, f"{LARGE}e0"),
         (Measure, f'{{"count": {LARGE}, "size": {LARGE}}}'),
-        (Measure, f'{{"count": {LARGE}.0}}'),
+        (Measure, f'{{"count": {LARGE}e0}}'),
     ],
 )
 def test_an_integer_is_never_rounded_to_fit_its_type(hint, given, script):
