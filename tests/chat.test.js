@@ -24,7 +24,8 @@ function chat(folder, { args = [], env } = {}) {
     async at(text, keys) {
       await until(() => terminal.screen.includes(text, seen), `${text} after ${terminal.screen}`);
       seen = terminal.screen.indexOf(text, seen) + text.length;
-      child.stdin.write(keys);
+      // Even an empty write fails once mm has left.
+      if (keys) child.stdin.write(keys);
     },
   };
   child.stdout.setEncoding("utf8").on("data", (text) => (terminal.screen += text));
