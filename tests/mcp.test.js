@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createServer } from "node:net";
 import { test } from "node:test";
 import { calling, runCalls, verdicts } from "./support/calls.js";
 import { startModelServer } from "./support/model-server.js";
 import { assertNoProcessLeft, ROOT, startMm, until } from "./support/peer.js";
+import { freePort } from "./support/servers.js";
 
 const bin = (name) => `${ROOT}/node_modules/.bin/mcp-server-${name}`;
 const awkward = (...args) => ({
@@ -35,13 +35,7 @@ test("server-everything and server-filesystem work over stdio, and end with mm",
   await assertNoProcessLeft(mm.folder);
 });
 
-async function freeUrl() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
-  return `http://127.0.0.1:${port}/mcp`;
-}
+const freeUrl = async () => `http://127.0.0.1:${await freePort()}/mcp`;
 
 /** Resolves to a function that kills the server. */
 async function serveEverything(t, url) {

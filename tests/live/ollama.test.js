@@ -3,11 +3,11 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { runCommand } from "../support/command.js";
 import { choose, scratch, startMm, until } from "../support/peer.js";
+import { freePort } from "../support/servers.js";
 
 const MODEL = "smollm2-tools";
 const CONTEXT = 512;
@@ -19,14 +19,6 @@ const weather = {
   parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
   run: 'echo "It is 23 degrees in $ARG_CITY."',
 };
-
-async function freePort() {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 /** Starts Ollama with the model in it, stops it after the test, and resolves to its `OLLAMA_HOST`. */
 async function startOllama(t) {

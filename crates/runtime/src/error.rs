@@ -37,3 +37,8 @@ pub enum Error {
     #[error("{0}")]
     Request(String),
 }
+
+/// The innermost error's words. A library's outer errors only name types, or say "db error".
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

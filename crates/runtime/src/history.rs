@@ -139,8 +139,9 @@ impl History {
     fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Prompt(parts) => {
-                (self.turn_start, self.before_turn_summaries, self.before_step_summaries) =
-                    (self.view.begin_turn(), None, None);
+                self.turn_start = self.view.begin_turn();
+                self.before_turn_summaries = None;
+                self.before_step_summaries = None;
                 self.prompt.clear();
                 self.add_user(parts);
             }
@@ -160,11 +161,15 @@ impl History {
                 self.before_step_summaries.get_or_insert(earlier);
             }
             Entry::Rejected => {
-                self.view = self.before_step_summaries.take().unwrap_or_else(|| take(&mut self.view));
+                if let Some(earlier) = self.before_step_summaries.take() {
+                    self.view = earlier;
+                }
                 self.view.withdraw_newest();
             }
             Entry::Declined => {
-                self.view = self.before_turn_summaries.take().unwrap_or_else(|| take(&mut self.view));
+                if let Some(earlier) = self.before_turn_summaries.take() {
+                    self.view = earlier;
+                }
                 self.view.withdraw_since(self.turn_start);
             }
         }

@@ -26,6 +26,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
+use crate::error::root_cause;
 use crate::process::{self, Capture, Group};
 
 /// Long enough for `npx` or `uvx` to download the server first.
@@ -120,7 +121,7 @@ impl Launch {
         let transport = StreamableHttpClientTransport::with_client(self.http.client(url)?, config);
         let served = Listener::default().serve_with_lifecycle(transport, mode).await;
         let cause = |error| match error {
-            ClientInitializeError::TransportError { error, .. } => root_cause(&error),
+            ClientInitializeError::TransportError { error, .. } => transport_cause(&error),
             other => other.to_string(),
         };
         served.map_err(|error| Failure { cause: without_secrets(cause(error), Some(url)), refused: true })
@@ -156,14 +157,12 @@ impl Launch {
     }
 }
 
-/// The outer errors only name types.
-fn root_cause(error: &DynamicTransportError) -> String {
-    let start: &dyn std::error::Error =
-        match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-            Some(StreamableHttpError::Client(inner)) => inner,
-            _ => &*error.error,
-        };
-    std::iter::successors(Some(start), |error| error.source()).last().unwrap_or(start).to_string()
+/// The HTTP transport's error does not give its client's error as a source.
+fn transport_cause(error: &DynamicTransportError) -> String {
+    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(inner)) => root_cause(inner),
+        _ => root_cause(&*error.error),
+    }
 }
 
 /// Leaves out the URL's query, where some servers take their key.
@@ -222,7 +221,9 @@ impl Connection {
                 return error.message.into();
             }
             ServiceError::McpError(error) => error.message.into(),
-            ServiceError::TransportSend(error) => without_secrets(root_cause(&error), self.url.as_deref()),
+            ServiceError::TransportSend(error) => {
+                without_secrets(transport_cause(&error), self.url.as_deref())
+            }
             other => other.to_string(),
         };
         self.broken.store(true, Ordering::Relaxed);

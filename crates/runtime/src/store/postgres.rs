@@ -16,6 +16,7 @@ use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Batch, Cursor, FORMAT_VERSION, Failure, Key, PAGE_SIZE, Saved, Store, now, random_id, too_new};
+use crate::error::root_cause;
 use crate::{Error, lock};
 
 const POOL_SIZE: usize = 8;
@@ -119,11 +120,6 @@ impl Postgres {
             }
         }
     }
-}
-
-/// The outer errors only say "db error".
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// Unless the URL says otherwise, anything but this machine is reached over TLS. A certificate is always verified.

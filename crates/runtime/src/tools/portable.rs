@@ -14,10 +14,12 @@ pub(crate) fn portable(mut schema: Value) -> Value {
 /// Anthropic and OpenAI take no combinator at the root. Its branches' properties move up, and it is told in words.
 fn flatten_root(schema: &mut Value) {
     for combinator in COMBINATORS {
-        keep_references_into(combinator, schema);
-        let Some(branches) = schema.as_object_mut().and_then(|root| root.shift_remove(combinator)) else {
+        if schema.get(combinator).is_none() {
             continue;
-        };
+        }
+        keep_references_into(combinator, schema);
+        let branches =
+            schema.as_object_mut().and_then(|root| root.shift_remove(combinator)).unwrap_or_default();
         let mut offered: Map<String, Value> = Map::new();
         for branch in branches.as_array().into_iter().flatten() {
             let named = branch["$ref"].as_str().and_then(|target| schema.pointer(target.strip_prefix('#')?));
